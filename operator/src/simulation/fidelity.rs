@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use holdfast_e2e::eventually;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -29,6 +30,8 @@ enum Verb {
     Merge,
     Delete,
     SetFinalizer(bool),
+    /// Of a pod. The fence is such a write to an Installation.
+    MergeStatus(u8),
 }
 
 /// The reading of the object that a write states as its precondition.
@@ -60,6 +63,10 @@ impl Case {
             Delete,
             SetFinalizer(rng.u8(..3) == 0),
         ][rng.usize(..6)];
+        let verb = match (subject, verb) {
+            (Pod, Merge | Apply) if rng.u8(..3) == 0 => MergeStatus(rng.u8(..3)),
+            _ => verb,
+        };
         let bases = [
             Basis::None,
             Basis::Current,
@@ -121,6 +128,10 @@ impl Case {
                 let finalizers = (wanted && !is_deleting(current)).then_some(["example.com/wait"]);
                 (json!({"metadata": {"finalizers": finalizers}}), "/metadata")
             }
+            Verb::MergeStatus(text) => (
+                json!({"status": {"message": text.to_string()}}),
+                "/metadata",
+            ),
             _ => (self.content.clone(), "/metadata"),
         };
         let seen = match self.basis {
@@ -129,7 +140,11 @@ impl Case {
             Basis::Earlier => &earlier["metadata"],
             Basis::CreateOnly => &json!({"resourceVersion": "1"}),
         };
-        for field in ["resourceVersion", "uid"] {
+        let fields: &[_] = match self.verb {
+            Verb::MergeStatus(_) => &["resourceVersion"],
+            _ => &["resourceVersion", "uid"],
+        };
+        for field in fields {
             if let Some(value) = seen.get(field) {
                 body.set(&format!("{place}/{field}"), value.clone());
             }
@@ -137,6 +152,7 @@ impl Case {
         match self.verb {
             Verb::Apply => Request::apply(self.path().into(), &body),
             Verb::Delete => Request::delete(self.path().into(), &body),
+            Verb::MergeStatus(_) => Request::merge(format!("{}/status", self.path()), &body),
             _ => Request::merge(self.path().into(), &body),
         }
     }
@@ -150,8 +166,53 @@ struct Side {
 
 impl Side {
     async fn read(&self, case: &Case) -> Value {
-        let object = found(self.api.json(Request::get(case.path())).await);
+        self.get(case.path()).await
+    }
+
+    async fn get(&self, path: &str) -> Value {
+        let object = found(self.api.json(Request::get(path)).await);
         object.unwrap().unwrap_or_default()
+    }
+
+    /// An owner that is deleted in the foreground stays until the collector has deleted its dependent,
+    /// and that is gone. `collect` gives the collector a turn, where it does not run by itself.
+    async fn delete_in_the_foreground(&self, collect: impl Fn()) {
+        let path = |name: &str| format!("/api/v1/namespaces/default/configmaps/{name}");
+        let write = async |request| self.api.json(request).await.unwrap();
+        let create = async |metadata: Value| {
+            let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
+            write(Request::apply(path(metadata.text("/name")), &object)).await
+        };
+        let owner = create(json!({"namespace": "default", "name": "owner"})).await;
+        let reference = json!({
+            "apiVersion": "v1", "kind": "ConfigMap", "name": "owner",
+            "uid": owner.at("/metadata/uid"), "blockOwnerDeletion": true,
+        });
+        create(json!({
+            "namespace": "default", "name": "dependent",
+            "ownerReferences": [reference], "finalizers": ["example.com/wait"],
+        }))
+        .await;
+        let wait_until = async |name: &str, holds: fn(&Value) -> bool| {
+            let check = async || {
+                collect();
+                let object = self.get(&path(name)).await;
+                holds(&object).then_some(()).ok_or(object.to_string())
+            };
+            eventually(&format!("the collector to act on the {name}"), check).await
+        };
+
+        let foreground = json!({"propagationPolicy": "Foreground"});
+        write(Request::delete(path("owner"), &foreground)).await;
+        wait_until("dependent", is_deleting).await;
+        collect();
+        let owner = self.get(&path("owner")).await;
+        assert!(is_deleting(&owner));
+        assert_eq!(owner.items("/metadata/finalizers"), ["foregroundDeletion"]);
+
+        let release = json!({"metadata": {"finalizers": null}});
+        write(Request::merge(path("dependent"), &release)).await;
+        wait_until("owner", Value::is_null).await;
     }
 
     /// All that the operator can tell of a write.
@@ -170,6 +231,7 @@ impl Side {
             "refusal": format!("{refusal:?}"),
             "labels": after.at("/metadata/labels"),
             "role": after.at("/roleRef/name"),
+            "status": after.at("/status/message"),
             "deleting": is_deleting(&after),
             "new version": changed("/metadata/resourceVersion"),
             "new uid": changed("/metadata/uid"),
@@ -193,7 +255,8 @@ async fn the_model_applies_and_deletes_as_the_apiserver_does() {
         .wait_for("ServiceAccount", "default/default", "to exist", |_| true)
         .await;
 
-    let model = network::connect(Arc::new(Mutex::new(World::new(0))), 0);
+    let world = Arc::new(Mutex::new(World::new(0)));
+    let model = network::connect(world.clone(), 0);
     let [mut real, mut model] = [cluster.client(), model].map(|client| Side {
         api: Api::over(client, Timestamp::now),
         earlier: Default::default(),
@@ -204,4 +267,7 @@ async fn the_model_applies_and_deletes_as_the_apiserver_does() {
         let (real, model) = tokio::join!(real.effect(&case), model.effect(&case));
         assert_eq!(model, real, "write {number}: {case:?}");
     }
+
+    real.delete_in_the_foreground(|| {}).await;
+    (model.delete_in_the_foreground(|| world.lock().store.collect_garbage())).await;
 }

@@ -58,7 +58,7 @@ impl Store {
         }
     }
 
-    fn collect_garbage(&mut self) {
+    pub fn collect_garbage(&mut self) {
         let objects: Vec<_> = self.objects.values().cloned().collect();
         let uids: Vec<_> = objects.iter().map(|o| o.text("/metadata/uid")).collect();
         let owners: Vec<_> = objects.iter().map(|object| owner_of(object)).collect();

@@ -75,7 +75,7 @@ fn p1_to_p7_hold_whatever_is_late_lost_or_killed() {
 #[test]
 fn a_seed_replays_exactly() {
     // Only a run with many faults shows in which order its tasks were woken.
-    let traces = || [0, 1, 2, 10, 16].map(|seed| run(seed).trace);
+    let traces = || [0, 1, 2, 3, 10, 16].map(|seed| run(seed).trace);
     let first = traces();
     assert_eq!(first, traces());
     assert_ne!(first[1], first[2]);

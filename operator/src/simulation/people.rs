@@ -3,24 +3,28 @@
 use serde_json::{Value, json};
 
 use super::{
+    kubernetes::{HASH, hash_of},
     promises::{self, installation},
     release::NAMESPACE,
     rules::Verb,
     world::World,
 };
-use crate::object::{Kind, ObjectKey, json::Json};
-
-const NODES: usize = 3;
+use crate::{
+    labels,
+    object::{Kind, ObjectKey, json::Json},
+};
 
 impl World {
     /// Nodes, and an Installation with no source yet.
     pub fn furnish(&mut self) {
-        (0..NODES).for_each(|node| self.store.set_node(node, true));
+        self.start_nodes();
         let definition = json!({"name": "installations.holdfast.dev"});
+        let batch = self.fleet.batch;
+        let nodes = json!({"canary": 1, "batch": batch, "soak": "10s", "maxUnreachable": "100%"});
         let spec = json!({
             "sources": [],
             "deletionPolicy": "Delete",
-            "upgrade": {"timeout": "100h", "nodes": {"soak": "10s", "maxUnreachable": "100%"}},
+            "upgrade": {"timeout": "100h", "nodes": nodes},
         });
         let name = json!({"name": installation().name});
         for (kind, metadata, spec) in [
@@ -34,18 +38,40 @@ impl World {
         }
     }
 
+    fn start_nodes(&mut self) {
+        (0..self.fleet.nodes).for_each(|node| self.store.set_node(node, true));
+    }
+
     /// The first node, which runs the controller, stays up.
     pub fn toggle_node(&mut self) {
-        let (node, up) = (self.rng.usize(1..NODES), self.rng.bool());
+        let (node, up) = (self.rng.usize(1..self.fleet.nodes), self.rng.bool());
         self.tell(format_args!("  node-{node} is up: {up}"));
         self.store.set_node(node, up);
         self.judge.disturbed |= !up;
+        let workloads = self.store.workloads();
+        let mut pods = self.store.all(Kind::Pod);
+        pods.retain(|pod| !up && pod["spec"]["nodeName"] == format!("node-{node}"));
+        pods.retain(|pod| workloads.iter().any(|it| hash_of(it) == pod.text(HASH)));
+        (self.casualties).extend(pods.iter().map(|pod| ObjectKey::of(pod).path()));
     }
 
     pub fn stop_faults(&mut self) {
         self.fault_rate = 0.0;
         self.store.remove(&foreigner());
-        (0..NODES).for_each(|node| self.store.set_node(node, true));
+        self.start_nodes();
+    }
+
+    /// A node that dies just after its update fails even a good release, which then takes a person.
+    /// There is only one retry, since the annotation's value stays the same.
+    pub fn retry_if_a_node_is_to_blame(&mut self) {
+        let stored = self.store.get(&installation()).unwrap_or_default();
+        let failure = stored.text("/status/failure/message");
+        let is_named = |pod: &String| failure.contains(&format!("pod {pod} on node"));
+        if self.casualties.iter().any(is_named) && failure.ends_with("went down after its update") {
+            self.tell("Retry");
+            let patch = json!({"metadata": {"annotations": {labels::RETRY: "once"}}});
+            self.user_patches(&installation(), &patch);
+        }
     }
 
     fn user_patches(&mut self, key: &ObjectKey, patch: &Value) {
@@ -69,6 +95,10 @@ impl World {
             return;
         };
         self.tell(format_args!("  of {key}"));
+        let object = self.store.objects[key].clone();
+        if key.class().is_role() || key.class().is_binding() {
+            (self.judge.damaged.entry(key.clone())).or_insert(object.clone());
+        }
         let patch = match key.class() {
             _ if deletes => {
                 self.judge.disturbed = true;
@@ -77,6 +107,12 @@ impl World {
             Kind::ConfigMap => json!({"data": {"setting": "edited"}}),
             Kind::Role => json!({"rules": []}),
             Kind::RoleBinding => json!({"subjects": []}),
+            Kind::Deployment | Kind::DaemonSet if self.rng.bool() => {
+                self.judge.disturbed = true;
+                let mut pod = object.at("/spec/template/spec").clone();
+                pod.set("/containers/0/image", "edited");
+                json!({"spec": {"template": {"spec": pod}}})
+            }
             _ => json!({"metadata": {"labels": {"team": self.rng.u8(..).to_string()}}}),
         };
         self.user_patches(key, &patch);

@@ -1,6 +1,6 @@
 //! The promises, judged from the model's objects.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -9,6 +9,7 @@ use super::{
     kubernetes::{HASH, hash_of, is_ready},
     release::{NAMESPACE, READS, Release, crashes, needs},
     store::{Change, Object, Store, is_deleting},
+    world::Fleet,
 };
 use crate::{
     labels,
@@ -33,6 +34,10 @@ pub struct Judge {
     /// Whether pods have been lost to something other than the rollout. Kubernetes makes those anew
     /// from the newest template, so P3 cannot be judged by counting.
     pub disturbed: bool,
+    /// Roles and bindings as they were before a user damaged them, until an operator rewrites them.
+    /// A right that one of them would still grant is lost through the user, since no precondition
+    /// can make a write to one object depend on another.
+    pub damaged: BTreeMap<ObjectKey, Object>,
     /// What was created when the Installation was going or gone.
     posthumous: BTreeSet<ObjectKey>,
     /// The Installation's status when it was last seen.
@@ -45,6 +50,13 @@ impl Judge {
     /// P1, P2 and P6, for one change that an operator has made.
     pub fn after_write(&mut self, store: &Store, term: i64, change: &Change) -> Option<String> {
         let (key, current) = (&change.key, store.get(&installation()).ok());
+        let grant = |object: &Option<Object>| {
+            let object = object.as_ref()?;
+            Some(["/rules", "/subjects"].map(|field| object.at(field).clone()))
+        };
+        if self.damaged.contains_key(key) && grant(&change.before) != grant(&change.after) {
+            self.damaged.remove(key);
+        }
         let Some(before) = &change.before else {
             if current.is_none_or(|installation| is_deleting(&installation)) {
                 self.posthumous.insert(key.clone());
@@ -67,7 +79,7 @@ impl Judge {
             return Some(format!("P6: {key} was deleted"));
         }
         store.all(Kind::Pod).iter().find_map(|pod| {
-            let loss = loss(store, pod, change)?;
+            let loss = loss(store, &self.damaged, pod, change)?;
             Some(format!("P2: {} has lost {loss}", ObjectKey::of(pod)))
         })
     }
@@ -92,6 +104,22 @@ impl Judge {
         self.posthumous.contains(key) && self.status.items("/tombstones").iter().any(is_its)
     }
 
+    /// P3, for one change that an operator has made: no working agent goes while a batch of nodes
+    /// has none. An agent that crashes is no loss, and its node is not counted.
+    pub fn over_budget(&self, store: &Store, fleet: Fleet, change: &Change) -> Option<String> {
+        let is_agent = |pod: &Value| {
+            pod.text("/metadata/ownerReferences/0/kind") == "DaemonSet"
+                && pod["kind"] == "Pod"
+                && !is_deleting(pod)
+        };
+        (change.before.as_ref())
+            .filter(|pod| is_agent(pod) && is_ready(pod) && !crashes(pod) && !self.disturbed)?;
+        let pods = store.all(Kind::Pod);
+        let serving = (pods.iter()).filter(|pod| is_agent(pod) && (is_ready(pod) || crashes(pod)));
+        let out = fleet.nodes - serving.count();
+        (out > fleet.batch).then(|| format!("P3: {out} nodes have no agent, with {}", change.key))
+    }
+
     /// P3, after pods have been made.
     pub fn after_controllers(&self, store: &Store) -> Option<String> {
         let mut templates = BTreeSet::new();
@@ -106,7 +134,12 @@ impl Judge {
 }
 
 /// What a change has taken from a pod.
-fn loss(store: &Store, pod: &Value, change: &Change) -> Option<String> {
+fn loss(
+    store: &Store,
+    damaged: &BTreeMap<ObjectKey, Object>,
+    pod: &Value,
+    change: &Change,
+) -> Option<String> {
     pod["spec"].get("nodeName")?;
     if change.after.is_none() && needs(pod).contains(&change.key) {
         return Some(change.key.to_string());
@@ -118,7 +151,8 @@ fn loss(store: &Store, pod: &Value, change: &Change) -> Option<String> {
     let now = [store.all(Kind::Role), store.all(Kind::RoleBinding)].concat();
     let others = now.iter().filter(|o| ObjectKey::of(o) != change.key);
     let before: Vec<_> = others.chain(&change.before).cloned().collect();
-    (may_read(pod, &before) && !may_read(pod, &now))
+    let undamaged: Vec<_> = now.iter().chain(damaged.values()).cloned().collect();
+    (may_read(pod, &before) && !may_read(pod, &undamaged))
         .then(|| format!("its right to {}, with {}", pod.text(READS), change.key))
 }
 

@@ -227,7 +227,7 @@ impl Story {
         loop {
             let requests = self.world.lock().requests;
             sleep(network::LATEST).await;
-            let world = self.world.lock();
+            let mut world = self.world.lock();
             let verdict = self
                 .verdict(&world)
                 .and_then(|()| match world.requests == requests {
@@ -236,6 +236,9 @@ impl Story {
                 });
             if verdict.is_ok() || clock::now() > deadline {
                 return verdict.map_err(|why| format!("P4, P5: in the end, {why}"));
+            }
+            if matches!(self.wish, Wish::Good(_)) {
+                world.retry_if_a_node_is_to_blame();
             }
         }
     }

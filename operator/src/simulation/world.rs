@@ -12,8 +12,17 @@ pub type Shared = Arc<Mutex<World>>;
 /// Several times what the longest story takes.
 const MOST_REQUESTS: usize = 3000;
 
+#[derive(Clone, Copy)]
+pub struct Fleet {
+    pub nodes: usize,
+    pub batch: usize,
+}
+
 pub struct World {
     pub store: Store,
+    pub fleet: Fleet,
+    /// The pods that ran the newest template when their nodes died.
+    pub casualties: Vec<String>,
     pub rng: fastrand::Rng,
     /// The share of requests and watch events that something happens to.
     pub fault_rate: f64,
@@ -28,8 +37,12 @@ pub struct World {
 
 impl World {
     pub fn new(seed: u64) -> Self {
+        // Only the larger fleet has a batch that slides.
+        let (nodes, batch) = if seed % 4 == 3 { (5, 2) } else { (3, 1) };
         let mut world = Self {
             store: Store::default(),
+            fleet: Fleet { nodes, batch },
+            casualties: Vec::new(),
             rng: fastrand::Rng::with_seed(seed),
             fault_rate: 0.0,
             ambush: None,
@@ -65,7 +78,9 @@ impl World {
             self.tell(format_args!(
                 "term {term}, after {delay:.1?}: {call} {said}"
             ));
-            if let Some(breach) = self.judge.after_write(&self.store, term, &change) {
+            let breach = (self.judge.after_write(&self.store, term, &change))
+                .or_else(|| self.judge.over_budget(&self.store, self.fleet, &change));
+            if let Some(breach) = breach {
                 self.breach(breach);
             }
         }
