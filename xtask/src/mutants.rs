@@ -14,6 +14,8 @@ use crate::cargo;
 
 struct Mutant {
     protection: &'static str,
+    /// The promise that the simulation must find broken without it.
+    promise: &'static str,
     file: &'static str,
     from: &'static str,
     to: &'static str,
@@ -22,30 +24,35 @@ struct Mutant {
 const MUTANTS: [Mutant; 5] = [
     Mutant {
         protection: "Preconditions",
+        promise: "P1",
         file: "cluster/writer.rs",
         from: "let seen = write.precondition();",
         to: "return Ok(body); let seen = write.precondition();",
     },
     Mutant {
         protection: "The stamp at a takeover",
+        promise: "P1",
         file: "cluster/fence.rs",
         from: "if Some(&live.version) != intent.resource_version.as_ref()",
         to: "if true",
     },
     Mutant {
         protection: "The in-use check",
+        promise: "P2",
         file: "plan/in_use.rs",
         from: "let feeds = feeds(key);",
         to: "let feeds = Vec::<Feed>::new();",
     },
     Mutant {
         protection: "The union of roles",
+        promise: "P2",
         file: "plan/rbac.rs",
         from: "match items.len() == body.items(list).len()",
         to: "match true",
     },
     Mutant {
         protection: "The soak",
+        promise: "P3",
         file: "plan/pods.rs",
         from: "if must_soak || self.pod.restarts > 0",
         to: "if false",
@@ -78,14 +85,18 @@ pub fn run() -> Result<()> {
             let test = line.strip_prefix("test ")?.strip_suffix(" ... FAILED")?;
             Some(format!("`{}`", test.rsplit("::").next()?))
         }));
-        ensure!(
-            !failed.is_empty(),
-            "no test notices the loss of: {}\n{}",
-            mutant.protection,
-            String::from_utf8_lossy(&output.stderr)
-        );
-        let breach = said.lines().find(|line| line.starts_with("seed "));
-        let cells = [mutant.protection, &failed.join(", "), breach.unwrap_or("")];
+        let promise = format!(": {}: ", mutant.promise);
+        let mut breaches = said.lines().filter(|line| line.starts_with("seed "));
+        let breach = breaches
+            .find(|line| line.contains(&promise))
+            .with_context(|| {
+                let complaint = String::from_utf8_lossy(&output.stderr);
+                format!(
+                    "no seed breaks {} without: {}\n{complaint}",
+                    mutant.promise, mutant.protection
+                )
+            })?;
+        let cells = [mutant.protection, &failed.join(", "), breach];
         println!("| {} |", cells.join(" | "));
     }
     Ok(())
@@ -96,7 +107,6 @@ fn test(tree: &Path) -> Result<Output> {
         .current_dir(tree)
         // In a shared folder, Cargo would take a mutant's build for that of the real sources.
         .env("CARGO_TARGET_DIR", tree.join("target"))
-        .env("HOLDFAST_SEEDS", "0..100")
         .env("PROPTEST_MAX_SHRINK_ITERS", "0")
         .args(["test", "--workspace", "--locked", "--lib", "--"])
         .args(["simulation::p", "--color=never"])

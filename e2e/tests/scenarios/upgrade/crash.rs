@@ -1,17 +1,18 @@
 //! The operator is killed at its Nth request, in each part of an add-on's life (P4).
 //!
-//! A soak takes every N, until no part makes that many requests. Otherwise one is drawn from a seed.
+//! A soak takes every N, until no part makes that many requests. Otherwise N is drawn from a seed,
+//! until each part has had a kill. Watches and the Lease's requests are not counted.
 
 use std::collections::BTreeSet;
 
 use holdfast_e2e::{
-    Behaviour, Cluster, Match, OPERATOR_NAMESPACE, Operator, Sample, eventually, installation,
-    soaking,
+    Behaviour, Cluster, Hold, Match, OPERATOR_NAMESPACE, Operator, Sample, eventually,
+    installation, soaking,
 };
 use serde_json::{Value, json};
 
 use super::{
-    releases::{claim, reselect, v1},
+    releases::{WIDGETS, claim, reselect, v1, widgets},
     use_log::UseLog,
 };
 
@@ -24,6 +25,16 @@ const KINDS: [&str; 7] = [
     "Deployment",
     "DaemonSet",
 ];
+
+/// What no part may delete (P6).
+const DATA: [(&str, &str); 3] = [
+    ("CustomResourceDefinition", WIDGETS),
+    ("PersistentVolumeClaim", "sample/data"),
+    ("Namespace", "sample"),
+];
+
+/// A takeover is a few stamps and a write of the status.
+const TAKEOVER_WRITES: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Moment {
@@ -68,36 +79,49 @@ async fn crash_at_requests(moment: Moment) {
     (cluster.simulated()).set_image(&Sample::image("bad"), Behaviour::Crashes);
     let uses = UseLog::start(&cluster);
     let mut rng = fastrand::Rng::with_seed(moment as u64);
-    let (mut operator, mut kills) = (start(&cluster).await, 0);
+    let mut operator = start(&cluster).await;
 
     // Round 0 only counts the requests that each part takes.
-    let mut lengths = [0; LIFE.len()];
-    for round in 0..=if soaking() { usize::MAX } else { 1 } {
+    let (mut lengths, mut kills) = ([0; LIFE.len()], [0; LIFE.len()]);
+    for round in 0.. {
         let kills_before = kills;
-        for (part, length) in LIFE.into_iter().zip(&mut lengths) {
+        for (index, part) in LIFE.into_iter().enumerate() {
             let nth = match round {
-                0 => usize::MAX,
-                _ if soaking() => round,
-                _ => rng.usize(1..=*length),
+                _ if soaking() => Some(round).filter(|_| round > 0),
+                _ if round == 0 || kills[index] > 0 => None,
+                _ => Some(rng.usize(1..=lengths[index])),
             };
             let made;
             (operator, made) = live_through(&cluster, operator, part, nth, moment).await;
-            println!("{part:?}: {made} requests, to be killed at number {nth}");
-            *length = made.max(*length);
-            kills += usize::from(made >= nth);
+            println!("{part:?}: {made} requests, to be killed at number {nth:?}");
+            lengths[index] = made;
+            kills[index] += usize::from(nth.is_some_and(|nth| made >= nth));
         }
         uses.assert_no_pod_lacked_anything().await;
-        if round > 0 && kills == kills_before {
+        if !kills.contains(&0) && (!soaking() || kills == kills_before) {
             break;
         }
+        clear_data(&cluster).await;
     }
 
-    println!("{moment:?}: {kills} kills");
-    assert!(kills > 0);
+    println!("{moment:?}: {kills:?} kills in {LIFE:?}");
+    let data = [
+        "customresourcedefinitions",
+        "persistentvolumeclaims",
+        "namespaces",
+    ];
     let mut deletes = cluster.audit().await;
     deletes.retain(|it| it.user.starts_with("operator-") && it.verb == "delete");
-    deletes.retain(|it| ["persistentvolumeclaims", "namespaces"].contains(&&*it.resource));
+    deletes.retain(|it| data.contains(&&*it.resource));
     assert!(deletes.is_empty(), "P6: {deletes:?}");
+}
+
+/// So that the next install is a first one again.
+async fn clear_data(cluster: &Cluster) {
+    for (kind, key) in DATA {
+        cluster.delete(kind, key).await;
+        cluster.wait_gone(kind, key).await;
+    }
 }
 
 /// Returns the operator that takes over, and how many requests the one given came to.
@@ -105,7 +129,7 @@ async fn live_through(
     cluster: &Cluster,
     operator: Operator,
     part: Part,
-    nth: usize,
+    nth: Option<usize>,
     moment: Moment,
 ) -> (Operator, usize) {
     if part == Part::Adoption {
@@ -119,29 +143,54 @@ async fn live_through(
             .when(|it| !it.is_watch())
     };
     let before = operator.proxy().count(&requests());
-    let mut hold = operator.proxy().hold(requests().nth(nth));
+    let hold = (operator.proxy()).hold(requests().nth(nth.unwrap_or(usize::MAX)));
     begin(cluster, part).await;
-    let killed = tokio::select! {
+    let killed = kill_at(cluster, &operator, hold, part, moment).await;
+    let made = operator.proxy().count(&requests()) - before;
+
+    // Its successor dies too, in its takeover or just after.
+    if let Some(nth) = nth.filter(|_| killed) {
+        let mut successor = cluster.operator();
+        let writes = requests().when(|it| it.is_write());
+        let hold = (successor.proxy().await).hold(writes.nth(1 + nth % TAKEOVER_WRITES));
+        kill_at(cluster, &successor.start().await, hold, part, moment).await;
+    }
+
+    let operator = start(cluster).await;
+    wait_end(cluster, part).await;
+    for (kind, key) in DATA {
+        let object = cluster.get(kind, key).await;
+        assert!(object["metadata"]["deletionTimestamp"].is_null(), "{key}");
+    }
+    if part == Part::Adoption {
+        assert_eq!(pod_uids(cluster).await, pods);
+    }
+    (operator, made)
+}
+
+/// Kills it at the request that is held, or else at the end of the part. Returns whether it was at
+/// the request.
+async fn kill_at(
+    cluster: &Cluster,
+    operator: &Operator,
+    mut hold: Hold,
+    part: Part,
+    moment: Moment,
+) -> bool {
+    let arrived = tokio::select! {
         _ = hold.arrived() => true,
         () = wait_end(cluster, part) => false,
     };
     operator.kill();
-    let made = operator.proxy().count(&requests()) - before;
-    if killed && moment == Moment::BeforeReply {
+    if arrived && moment == Moment::BeforeReply {
         hold.release().await;
     }
-
     // Spares the wait for the Lease to expire.
     let lease = format!("--namespace={OPERATOR_NAMESPACE}");
     cluster
         .kubectl(&["delete", "leases", "--all", "--wait=false", &lease])
         .await;
-    let operator = start(cluster).await;
-    wait_end(cluster, part).await;
-    if part == Part::Adoption {
-        assert_eq!(pod_uids(cluster).await, pods);
-    }
-    (operator, made)
+    arrived
 }
 
 async fn start(cluster: &Cluster) -> Operator {
@@ -149,11 +198,11 @@ async fn start(cluster: &Cluster) -> Operator {
 }
 
 fn first() -> Sample {
-    v1().with(claim("none"))
+    v1().with(claim("none")).with(widgets(&["v1"]))
 }
 
-/// It renames the account and the ConfigMap, swaps a right, and drops the claim. The controller and
-/// the agent's binding must be replaced.
+/// It renames the account and the ConfigMap, swaps a right, and drops the claim and the CRD. The
+/// controller and the agent's binding must be replaced.
 fn second() -> Sample {
     (v1().node_version("v2").rename_account("sample-agent"))
         .rename_config("sample-settings")

@@ -105,6 +105,7 @@ async fn p6_a_missing_or_damaged_revision_is_reported_and_prunes_nothing() {
     let chunk = secret["data"]["chunk"].as_str().unwrap();
     site.apply(&with_chunk(&json!(chunk[..400]))).await;
     site.says("Stalled", &["revision 1", "damaged"]).await;
+    site.stays_untouched(2).await;
     let writes = site.writes(mark).await;
     assert!(writes.is_empty(), "{writes:?}");
 
