@@ -9,7 +9,8 @@ pub const PATCH_MANAGER: &str = "holdfast-patch";
 pub const INSTALLATION: &str = "holdfast.dev/installation";
 /// Label: which manifest an object was last written from, and in which form.
 pub const APPLIED: &str = "holdfast.dev/applied";
-/// Label: the term of the last leader that voided a write to the object.
+/// Label: the term of the last leader that voided a write to the object. On the Lease it is an
+/// annotation, and the present term.
 pub const TERM: &str = "holdfast.dev/term";
 /// Label: the resourceVersion that was voided. It makes each stamp a change.
 pub const VOIDED: &str = "holdfast.dev/voided";
@@ -23,6 +24,8 @@ pub const GENERATED: &str = "holdfast.dev/generated";
 pub const REVISION_OF: &str = "holdfast.dev/revision-of";
 /// Label: the number of that revision.
 pub const REVISION: &str = "holdfast.dev/revision";
+/// Label: the Installation that `pack` made a piece for, by which those of old releases can be found.
+pub const PACKED_FOR: &str = "holdfast.dev/packed-for";
 
 /// Annotation on a pod template: it changes when config that the pods use is edited in place.
 pub const CONFIG: &str = "holdfast.dev/config";
@@ -32,7 +35,9 @@ pub const EXPIRES: &str = "holdfast.dev/expires";
 pub const RETRY: &str = "holdfast.dev/retry";
 /// Annotation on an Installation: the revision that may go past its canaries.
 pub const PROMOTE: &str = "holdfast.dev/promote";
-/// The annotations that are read. Under any other name, only a label counts.
+/// Annotation on the Lease: the replica that raised the term.
+pub const TERM_HOLDER: &str = "holdfast.dev/term-holder";
+/// The annotations that a summary keeps. Under any other name, only a label counts.
 pub const ANNOTATIONS: [&str; 3] = [EXPIRES, RETRY, PROMOTE];
 
 /// Finalizer on an Installation: deleting it leaves the operator something to do.

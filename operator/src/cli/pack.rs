@@ -2,19 +2,17 @@
 
 mod pieces;
 
-use std::{
-    io::{self, Read, Write},
-    path::PathBuf,
-};
+use std::path::PathBuf;
 
-use anyhow::{Context as _, anyhow, ensure};
+use anyhow::{anyhow, ensure};
 use holdfast_crds::InstallationSpec;
 use serde_json::{Value, json};
 
+use super::output;
 use crate::{
     object::{Kind, ObjectKey, json::Json},
     render,
-    source::{self, Document, File, Reader, yaml},
+    source::{self, Document, Reader, yaml},
 };
 use pieces::Holder;
 
@@ -45,23 +43,16 @@ pub struct Pack {
 impl Pack {
     pub fn run(self) -> anyhow::Result<()> {
         let objects = self.wrap(self.read()?)?;
-        let mut out = io::stdout().lock();
-        let written = out.write_all(stream(&objects).as_bytes());
-        match written.and_then(|()| out.flush()) {
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-            other => other.context("cannot write to standard output"),
-        }
+        output::print(&stream(&objects))
     }
 
     fn read(&self) -> anyhow::Result<Vec<Document>> {
         let mut reader = Reader::default();
         for path in &self.paths {
             if path.as_os_str() == "-" {
-                let (place, mut bytes) = ("standard input", Vec::new());
-                let mut input = io::stdin().take(source::MAX_BYTES as u64 + 1);
-                input.read_to_end(&mut bytes).context(place)?;
+                let input = source::read_standard_input()?;
                 // Nothing on a pipe usually means that the command before it failed.
-                reader.add_source(place, vec![File::new(place, "", bytes)])?;
+                reader.add_source(&input.place.clone(), vec![input])?;
             } else if path.is_dir() {
                 reader.add_source(&path.display().to_string(), source::read_path(path)?)?;
             } else {

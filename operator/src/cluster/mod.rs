@@ -1,4 +1,4 @@
-//! All I/O with the apiserver.
+//! The connection to the apiserver, the watches, the revision store and the `Writer`.
 
 pub mod api;
 mod claims;

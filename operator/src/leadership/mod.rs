@@ -31,14 +31,13 @@ use crate::{
         Cluster,
         api::{Request, escape, found},
     },
+    labels,
     report::Health,
 };
 pub use replica::Replica;
 pub use term::{Deposed, Term};
 
 pub const LEASE: &str = "holdfast";
-const TERM: &str = "holdfast.dev/term";
-const TERM_HOLDER: &str = "holdfast.dev/term-holder";
 const RETRY: Duration = Duration::from_millis(500);
 
 pub struct Election {
@@ -171,7 +170,8 @@ impl Election {
         };
         let last = self.highest.load(Ordering::Relaxed).max(term_of(&lease));
         let number = last.saturating_add(1).max(api.now().as_millisecond());
-        let annotations = json!({TERM: number.to_string(), TERM_HOLDER: self.identity});
+        let annotations =
+            json!({labels::TERM: number.to_string(), labels::TERM_HOLDER: self.identity});
         let raise = json!({"metadata": {"resourceVersion": lease.resource_version(), "annotations": annotations}});
         api.json(Request::merge(self.path.clone(), &raise)).await?;
         self.highest.fetch_max(number, Ordering::Relaxed);
@@ -272,7 +272,7 @@ impl Election {
     fn confirms(&self, lease: &Lease, term: &Term) -> bool {
         holder(lease) == self.identity
             && term_of(lease) == term.number()
-            && lease.annotations().get(TERM_HOLDER) == Some(&self.identity)
+            && lease.annotations().get(labels::TERM_HOLDER) == Some(&self.identity)
     }
 
     /// Stops writing, and then frees the Lease so that the next leader need not wait for it.
@@ -295,7 +295,7 @@ fn holder(lease: &Lease) -> &str {
 fn term_of(lease: &Lease) -> i64 {
     lease
         .annotations()
-        .get(TERM)
+        .get(labels::TERM)
         .and_then(|term| term.parse().ok())
         .unwrap_or(0)
 }

@@ -1,6 +1,7 @@
 //! An Installation as it is stored, which a newer operator or CRD may have added to.
 
 use holdfast_crds::{InstallationSpec, InstallationStatus};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -33,11 +34,16 @@ impl Stored {
         }
     }
 
+    pub fn condition(&self, name: &str) -> Option<&Condition> {
+        self.status.conditions.iter().find(|it| it.type_ == name)
+    }
+
     /// Whether it is Ready, and that is about its present spec.
     pub fn is_ready(&self) -> bool {
-        let mut conditions = self.status.conditions.iter();
         self.status.observed_generation == self.generation
-            && conditions.any(|c| c.type_ == "Ready" && c.status == "True")
+            && self
+                .condition("Ready")
+                .is_some_and(|it| it.status == "True")
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub mod fields;
 mod installation;
+mod node;
 mod pod;
 mod refusal;
 mod workload;
@@ -20,6 +21,7 @@ use crate::{
     object::{Kind, ObjectKey, json::Json, references},
 };
 pub use installation::Stored;
+pub use node::{Node, NodeState};
 pub use pod::{Pod, Pull};
 pub use refusal::{Cause, Refusal};
 pub use workload::{JobState, Strategy, Workload, selector_of};
@@ -61,23 +63,6 @@ pub enum Brief {
         complaint: Option<String>,
     },
     Installation(Arc<Stored>),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Node {
-    pub labels: BTreeMap<String, String>,
-    pub state: NodeState,
-    /// Since when it has been in that state.
-    pub since: Timestamp,
-    pub cordoned: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum NodeState {
-    Up,
-    /// The kubelet works, and waits for a CNI, which may be the add-on itself.
-    NoNetwork,
-    Down,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -205,6 +190,12 @@ impl Live {
         }
     }
 
+    /// Whether it is an Installation whose retry annotation has a value that has not been acted on.
+    pub fn asks_for_retry(&self) -> bool {
+        let (asked, stored) = (self.mark(labels::RETRY), self.installation());
+        asked.is_some() && asked != stored.and_then(|it| it.status.ledger.retry.as_deref())
+    }
+
     /// Whether it needs `key` to exist. A pod that has finished needs nothing.
     pub fn uses(&self, key: &ObjectKey) -> bool {
         match &self.brief {
@@ -247,25 +238,6 @@ impl Brief {
             },
             _ if kind.is_workload() => Self::Workload(Box::new(Workload::read(kind, object))),
             _ => Self::None,
-        }
-    }
-}
-
-impl Node {
-    fn read(node: &Value) -> Self {
-        let ready = condition(node, "Ready");
-        let state = match ready.text("/status") {
-            "True" => NodeState::Up,
-            "False" if ready.text("/message").contains("NetworkPluginNotReady") => {
-                NodeState::NoNetwork
-            }
-            _ => NodeState::Down,
-        };
-        Self {
-            labels: node.strings("/metadata/labels"),
-            state,
-            since: time(ready, "/lastTransitionTime").unwrap_or(Timestamp::MAX),
-            cordoned: node.at("/spec/unschedulable") == true,
         }
     }
 }

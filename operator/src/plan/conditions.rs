@@ -4,7 +4,7 @@ use holdfast_crds::{EventMark, InstallationStatus};
 use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
-use super::{Blocker, Pass, history::Mode, pods::later};
+use super::{Blocker, Pass, history::Mode, time::later};
 use crate::{digest::Digest, observed::Brief};
 
 const DEGRADED: &str = "Degraded";

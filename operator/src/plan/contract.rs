@@ -6,11 +6,11 @@ use holdfast_crds::{Held, Needed};
 
 use super::{
     Blocker, Fact, Pass,
-    converge::{self, Round},
+    converge::Round,
     crds::{self, Narrowing},
     facts::all,
     history::Mode,
-    in_use, pods,
+    in_use, namespaces, pods,
 };
 use crate::{
     object::{Kind, Manifest, ObjectKey},
@@ -25,7 +25,7 @@ pub fn contract(pass: &mut Pass, goal: &Revision, round: &Round) -> Fact<bool> {
     let Some(health) = &round.health else {
         return Ok(false);
     };
-    let implied = converge::implied_namespaces(pass, goal);
+    let implied = namespaces::implied(pass, goal);
     let dropped = pass.strays(|key| goal.objects.contains_key(key) || implied.contains(key));
     let (kept, dropped): (Vec<_>, Vec<_>) = dropped
         .into_iter()
@@ -80,7 +80,9 @@ pub fn contract(pass: &mut Pass, goal: &Revision, round: &Round) -> Fact<bool> {
         return Ok(false);
     }
 
-    let users = all(dropped.iter().map(|live| in_use::user(pass, &live.key)))?;
+    let users = all(dropped
+        .iter()
+        .map(|live| in_use::user(pass, goal, &live.key)))?;
     let account_user = (dropped.iter().zip(&users)).find_map(|(live, user)| {
         user.as_ref()
             .filter(|_| live.key.class() == Kind::ServiceAccount)

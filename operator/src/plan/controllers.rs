@@ -1,16 +1,22 @@
 //! Deployments and StatefulSets, which Kubernetes rolls by itself.
 
+use std::sync::Arc;
+
+use holdfast_crds::Needed;
+
 use super::{
-    Age, Blocker, Fact, Pass, Write, converge,
+    Age, Blocker, Fact, Pass, Write,
     form::Form,
+    health::Health,
     history::Mode,
+    member::{Member, State},
     pass::Outcome,
-    pods::{self, Health, Member, State},
+    pods,
     survey::Survey,
     sync,
 };
 use crate::{
-    object::{Kind, Manifest},
+    object::{Kind, Manifest, ObjectKey, references},
     observed::{Live, Strategy, Workload, selector_of},
     revision::Revision,
 };
@@ -28,7 +34,7 @@ pub fn sync(pass: &mut Pass, goal: &Revision, form: Form) -> Fact<Outcome> {
         false => {
             old.key.class().is_controller()
                 && !goal.objects.contains_key(&old.key)
-                && !converge::answers_a_hook(pass, goal, &old.key)
+                && !answers_a_hook(pass, goal, &old.key)
         }
     };
     match predecessor(pass, manifest, precedes)? {
@@ -154,4 +160,36 @@ fn is_stuck(pass: &Pass, workload: &Workload, old: &Member) -> bool {
         && !old.live.deleting
         && !old.is_down()
         && (pass.mode() == Mode::Back || !pass.is_fresh(old.live.created))
+}
+
+/// A dropped controller must not run beside the one that takes its place, nor leave a webhook that
+/// nothing answers.
+pub fn stop_dropped(pass: &mut Pass, goal: &Revision) -> Outcome {
+    let dropped = pass.strays(|key| goal.objects.contains_key(key));
+    let mut next: Vec<_> = dropped
+        .iter()
+        .filter(|live| live.key.class().is_hook())
+        .collect();
+    if next.is_empty() {
+        let stops = |live: &&Arc<Live>| {
+            live.key.class().is_controller() && !answers_a_hook(pass, goal, &live.key)
+        };
+        next = dropped.iter().filter(stops).collect();
+    }
+    next.into_iter()
+        .fold(Outcome::Settled, |worst, live| worst.max(pass.remove(live)))
+}
+
+/// Whether a dropped controller serves a webhook that stays. It then runs on until Contract, as the
+/// webhook may have to admit its successor's pods.
+fn answers_a_hook(pass: &Pass, goal: &Revision, controller: &ObjectKey) -> bool {
+    let services = references::hook_services(goal.manifests());
+    pass.olds(Needed::Whole)
+        .iter()
+        .filter_map(|old| old.objects.get(controller))
+        .any(|old| {
+            services
+                .iter()
+                .any(|service| references::serves(old, service))
+        })
 }

@@ -3,31 +3,22 @@
 //! A stage that cannot finish keeps the goal out of the later ones. Their objects are still repaired,
 //! to the revision that they are at.
 
-use std::{
-    collections::{BTreeSet, HashSet},
-    sync::Arc,
-};
-
-use holdfast_crds::Needed;
-use serde_json::json;
+use std::collections::HashSet;
 
 use super::{
-    Age, Fact, Pass, Stage, Write, controllers,
+    Fact, Pass, Stage, agents, controllers,
     facts::all,
-    fleet,
-    form::Form,
     generated,
+    health::Health,
     history::Mode,
-    jobs,
+    jobs, namespaces,
     pass::Outcome,
-    pods::{self, Health},
-    pull, sync, tokens,
+    pods, pull, sync, tokens,
     wants::{self, Want, Wants},
 };
 use crate::{
     labels,
-    object::{Kind, Manifest, ObjectKey, references},
-    observed::{Live, Strategy},
+    object::{Kind, ObjectKey},
     revision::Revision,
 };
 
@@ -106,81 +97,15 @@ fn is_at_goal(pass: &Pass, want: &Want) -> bool {
 /// What must be done before a stage's own objects are written.
 fn prepare(pass: &mut Pass, goal: &Revision, stage: Stage) -> Fact<Outcome> {
     match stage {
-        Stage::Namespaces => create_namespaces(pass, goal),
+        Stage::Namespaces => namespaces::create_missing(pass, goal),
         Stage::Controllers if pass.mode() != Mode::Steady => {
             match pull::after_expand(pass, goal)? {
-                Outcome::Settled => Ok(stop_dropped_controllers(pass, goal)),
+                Outcome::Settled => Ok(controllers::stop_dropped(pass, goal)),
                 outcome => Ok(outcome),
             }
         }
         _ => Ok(Outcome::Settled),
     }
-}
-
-/// The Namespaces that objects name and no manifest describes.
-pub fn implied_namespaces(pass: &Pass, goal: &Revision) -> BTreeSet<ObjectKey> {
-    let generated = generated::secrets(pass.spec).map(|(key, _)| key.namespace);
-    let named = goal
-        .objects
-        .keys()
-        .map(|key| key.namespace.clone())
-        .chain(generated);
-    let names: BTreeSet<_> = named.filter(|name| !name.is_empty()).collect();
-    let keys = names.iter().map(|name| Kind::Namespace.key("", name));
-    keys.filter(|key| !goal.objects.contains_key(key)).collect()
-}
-
-fn create_namespaces(pass: &mut Pass, goal: &Revision) -> Fact<Outcome> {
-    let inhabited: BTreeSet<_> = pass.ours().map(|live| live.key.namespace.clone()).collect();
-    let mut doubtful = implied_namespaces(pass, goal);
-    doubtful.retain(|key| !inhabited.contains(&key.name) && pass.live(key).is_none());
-    let found = all((doubtful.iter()).map(|key| {
-        pass.facts
-            .object(&Kind::Namespace.v1(), key, Age::UNTIL_RETRY)
-    }))?;
-    let mut worst = Outcome::Settled;
-    for (key, _) in doubtful
-        .iter()
-        .zip(found)
-        .filter(|(_, found)| found.is_none())
-    {
-        let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": key.name}});
-        let form = pass.form(goal, &Manifest::new(body));
-        worst = worst.max(pass.attempt(Write::put(form, None)));
-    }
-    Ok(worst)
-}
-
-/// A dropped controller must not run beside the one that takes its place, nor leave a webhook that
-/// nothing answers.
-fn stop_dropped_controllers(pass: &mut Pass, goal: &Revision) -> Outcome {
-    let dropped = pass.strays(|key| goal.objects.contains_key(key));
-    let mut next: Vec<_> = dropped
-        .iter()
-        .filter(|live| live.key.class().is_hook())
-        .collect();
-    if next.is_empty() {
-        let stops = |live: &&Arc<Live>| {
-            live.key.class().is_controller() && !answers_a_hook(pass, goal, &live.key)
-        };
-        next = dropped.iter().filter(stops).collect();
-    }
-    next.into_iter()
-        .fold(Outcome::Settled, |worst, live| worst.max(pass.remove(live)))
-}
-
-/// Whether a dropped controller serves a webhook that stays. It then runs on until Contract, as the
-/// webhook may have to admit its successor's pods.
-pub fn answers_a_hook(pass: &Pass, goal: &Revision, controller: &ObjectKey) -> bool {
-    let services = references::hook_services(goal.manifests());
-    pass.olds(Needed::Whole)
-        .iter()
-        .filter_map(|old| old.objects.get(controller))
-        .any(|old| {
-            services
-                .iter()
-                .any(|service| references::serves(old, service))
-        })
 }
 
 fn take_turn(pass: &mut Pass, goal: &Revision, want: &Want, open: bool) -> Fact<Outcome> {
@@ -195,13 +120,13 @@ fn take_turn(pass: &mut Pass, goal: &Revision, want: &Want, open: bool) -> Fact<
     }
     let kind = key.class();
     let may_change = is_at_goal(pass, want)
-        || open && (kind != Kind::DaemonSet || agents_may_follow(pass, goal, key)?);
+        || open && (kind != Kind::DaemonSet || agents::may_follow(pass, goal, key)?);
     if !may_change {
         return keep_meanwhile(pass, key);
     }
     match kind {
         Kind::Job => jobs::sync(pass, form),
-        Kind::DaemonSet => sync_agent(pass, goal, form),
+        Kind::DaemonSet => agents::sync(pass, goal, form),
         _ if kind.is_controller() => controllers::sync(pass, goal, form),
         _ => sync::sync(pass, form),
     }
@@ -218,58 +143,6 @@ fn keep_meanwhile(pass: &mut Pass, key: &ObjectKey) -> Fact<Outcome> {
         form.rolling = live.mark(labels::ROLLING).is_some();
     }
     Ok(sync::sync(pass, form)?.max(Outcome::Deferred))
-}
-
-/// Agents wait for the changed controllers, unless those may be waiting for the agents.
-fn agents_may_follow(pass: &mut Pass, goal: &Revision, agent: &ObjectKey) -> Fact<bool> {
-    if pass.mode() != Mode::Forward {
-        return Ok(true);
-    }
-    let changed = (goal.workloads())
-        .filter(|w| w.key.class() != Kind::DaemonSet && pass.is_changing(goal, &w.key));
-    let changed: Vec<_> = changed.collect();
-    let verdicts = all(changed.into_iter().map(|w| pods::judge(pass, goal, w)))?;
-    if verdicts.iter().all(|health| health.serving) {
-        return Ok(true);
-    }
-    // A controller that has failed is about to take the whole revision back.
-    let failed = verdicts
-        .iter()
-        .flat_map(|health| &health.blockers)
-        .any(|b| b.is_failure());
-    match pass.live(agent) {
-        Some(live) if !failed => fleet::is_ailing(pass, &live),
-        _ => Ok(false),
-    }
-}
-
-fn sync_agent(pass: &mut Pass, goal: &Revision, mut form: Form) -> Fact<Outcome> {
-    let key = form.manifest.key.clone();
-    if let Some(live) = pass.live(&key) {
-        form.rolling = Strategy::of(form.manifest.body()) != Strategy::OnDelete
-            && (!form.is_origin_of(&live) || fleet::has_old_pods(pass, goal, &live)?);
-        return sync::sync(pass, form);
-    }
-    if pass.mode() == Mode::Steady {
-        return sync::sync(pass, form);
-    }
-    let renamed =
-        pass.strays(|key| key.class() != Kind::DaemonSet || goal.objects.contains_key(key));
-    if let Some(worst) = renamed.iter().map(|live| pass.remove(live)).max() {
-        return Ok(worst);
-    }
-    let selector = |agent: &Manifest| agent.body().pointer("/spec/selector").cloned();
-    let is_replaced = |old: &Manifest| match old.key == key {
-        true => selector(old) != selector(&form.manifest),
-        false => old.key.class() == Kind::DaemonSet && !goal.objects.contains_key(&old.key),
-    };
-    if let Some(blocker) = controllers::predecessor(pass, &form.manifest, is_replaced)? {
-        return Ok(pass.block(blocker));
-    }
-    // One that was deleted in mid-rollout comes back as it was, or the release would reach every
-    // node at once. One that we deleted, to change its selector, cannot.
-    let before = wants::meanwhile(pass, &key).filter(|before| !is_replaced(&before.manifest));
-    sync::sync(pass, before.unwrap_or(form))
 }
 
 fn judge(pass: &mut Pass, goal: &Revision) -> Fact<Health> {

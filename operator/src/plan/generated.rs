@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{
     Age, Blocker, Fact, Feed, Pass, Write, facts::all, inventory::Holder, pass::Outcome,
-    pods::later,
+    time::later,
 };
 use crate::{
     labels,
@@ -83,6 +83,13 @@ pub fn objections(pass: &Pass) -> Fact<Vec<String>> {
 }
 
 pub fn sync(pass: &mut Pass, open: bool) -> Fact<Outcome> {
+    // The record of an entry that was removed stays for a Purge, but its expiry is no longer watched.
+    for record in &mut pass.status.generated_secrets {
+        let key = Kind::Secret.key(&record.namespace, &record.name);
+        if !secrets(pass.spec).any(|(wanted, _)| wanted == key) {
+            record.expires = None;
+        }
+    }
     let outcomes = all(secrets(pass.spec).map(|(key, secret)| {
         Ok(match standing(pass, &key)? {
             Standing::Ours(live) => note(pass, &live, secret),

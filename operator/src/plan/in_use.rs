@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::{Age, Fact, Feed, Pass, facts::all};
 use crate::{
-    object::{Kind, ObjectKey},
+    object::{Kind, Manifest, ObjectKey, references},
     observed::{Live, Objects},
+    revision::Revision,
 };
 
 /// Where something that names an object could be.
@@ -28,8 +29,17 @@ fn feeds(key: &ObjectKey) -> Vec<Feed> {
     }
 }
 
-pub fn user(pass: &Pass, key: &ObjectKey) -> Fact<Option<Arc<Live>>> {
-    user_among(pass, key, |_| true)
+/// A workload whose later pods will need the object, though none may run now.
+pub fn future_user<'a>(revision: &'a Revision, key: &ObjectKey) -> Option<&'a Manifest> {
+    revision.manifests().find(|manifest| {
+        let uses = |spec| references::used_by_pod(&manifest.key.namespace, spec).contains(key);
+        manifest.pod_spec().is_some_and(uses)
+    })
+}
+
+pub fn user(pass: &Pass, goal: &Revision, key: &ObjectKey) -> Fact<Option<Arc<Live>>> {
+    let present = user_among(pass, key, |_| true)?;
+    Ok(present.or_else(|| pass.live(&future_user(goal, key)?.key)))
 }
 
 /// Watches tell when a user goes. That there is none is confirmed by a list, since a watch can be

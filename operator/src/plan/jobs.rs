@@ -2,13 +2,7 @@
 
 use holdfast_crds::{Needed, Replace};
 
-use super::{
-    Blocker, Fact, Pass,
-    form::Form,
-    pass::Outcome,
-    pods::{self, Health},
-    sync, wants,
-};
+use super::{Blocker, Fact, Pass, form::Form, health::Health, pass::Outcome, pods, sync, wants};
 use crate::{
     object::{Kind, json::Json},
     observed::{JobState, Live},

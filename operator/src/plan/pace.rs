@@ -3,7 +3,7 @@
 use holdfast_crds::InstallationStatus;
 use jiff::{SignedDuration, Timestamp};
 
-use super::pods::later;
+use super::time::later;
 
 /// Until when `next` may go unstored: for the rest of a second in which progress has been stored, if
 /// it has no news but counts and the pod that is being waited for.

@@ -72,14 +72,13 @@ impl<'a> Pass<'a> {
         let status = world.stored.status.clone();
         let mut seals = Seal::unpack(&status.ledger.seals);
         seals.extend(&world.news.seals);
-        let retry = world.installation.mark(labels::RETRY);
         Self {
             world,
             facts: world.facts,
             spec,
             name: &world.installation.key.name,
             now: world.now,
-            retry_asked: retry.is_some() && retry != status.ledger.retry.as_deref(),
+            retry_asked: world.installation.asks_for_retry(),
             history: History::default(),
             inventory: Inventory::default(),
             seals,

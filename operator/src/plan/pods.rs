@@ -2,181 +2,18 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use holdfast_crds::{DaemonSetProgress, Needed};
-use jiff::{SignedDuration, Timestamp};
+use holdfast_crds::Needed;
 
 use super::{
-    Blocker, Fact, Feed, Pass, Write, conditions, controllers, facts::all, fleet, jobs,
+    Blocker, Fact, Feed, Pass, conditions, controllers, facts::all, fleet, health::Health, jobs,
     survey::Survey,
 };
 use crate::{
     labels,
     object::{Kind, Manifest, ObjectKey},
-    observed::{Live, Node, NodeState, Pod, Workload, selector_of},
+    observed::{Live, NodeState, Pod, selector_of},
     revision::Revision,
 };
-
-/// This many restarts are a crash loop, even if the kubelet's back-off is not caught in the act.
-const LOOP: usize = 3;
-const RECENT: SignedDuration = SignedDuration::from_mins(5);
-
-/// What was found about one workload, or several.
-#[derive(Default)]
-pub struct Health {
-    /// Whether its pods run the goal and are healthy, as far as nodes that are up go.
-    pub done: bool,
-    /// Whether that is so but for a soak, or for old pods that are left to a person.
-    pub serving: bool,
-    /// Whether `old_pods` is complete.
-    pub certain: bool,
-    pub old_pods: Vec<Arc<Live>>,
-    /// The UIDs of the pods that run the goal.
-    pub new_pods: BTreeSet<String>,
-    pub blockers: Vec<Blocker>,
-    pub writes: Vec<Write>,
-    pub fleets: Vec<DaemonSetProgress>,
-    pub progress: usize,
-    pub wake: Option<Timestamp>,
-}
-
-impl Health {
-    pub fn settled() -> Self {
-        Self {
-            done: true,
-            serving: true,
-            certain: true,
-            ..Self::default()
-        }
-    }
-
-    pub fn blocked(blocker: Blocker) -> Self {
-        Self {
-            blockers: vec![blocker],
-            ..Self::default()
-        }
-    }
-
-    /// A start that knows which pods are old and which are new.
-    pub fn of(members: &[Member]) -> Self {
-        let (new, old): (Vec<_>, Vec<_>) = members.iter().partition(|member| member.updated);
-        Self {
-            certain: true,
-            old_pods: old.iter().map(|member| member.live.clone()).collect(),
-            new_pods: new.iter().map(|member| member.live.uid.clone()).collect(),
-            ..Self::default()
-        }
-    }
-
-    pub fn add(&mut self, other: Self) {
-        self.done &= other.done;
-        self.serving &= other.serving;
-        self.certain &= other.certain;
-        self.old_pods.extend(other.old_pods);
-        self.new_pods.extend(other.new_pods);
-        self.blockers.extend(other.blockers);
-        self.writes.extend(other.writes);
-        self.fleets.extend(other.fleets);
-        self.progress += other.progress;
-        self.wake_at(other.wake);
-    }
-
-    pub fn wake_at(&mut self, time: Option<Timestamp>) {
-        self.wake = self.wake.into_iter().chain(time).min();
-    }
-}
-
-/// A pod of a workload.
-pub struct Member<'a> {
-    pub live: &'a Arc<Live>,
-    pub pod: &'a Pod,
-    /// Whether it was made from the workload's present template.
-    pub updated: bool,
-    /// `None` until it is scheduled, and after its node has been deleted.
-    pub node: Option<&'a Node>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum State {
-    Healthy,
-    /// Ready, and healthy if it stays so until then.
-    Soaking(Timestamp),
-    Starting,
-    Crashing,
-}
-
-impl Member<'_> {
-    pub fn is_down(&self) -> bool {
-        self.node.map_or(!self.pod.node.is_empty(), |node| {
-            node.state == NodeState::Down
-        })
-    }
-
-    /// A pod that has restarted must soak, whether or not it had to before.
-    pub fn state(&self, pass: &Pass, workload: &Workload, must_soak: bool) -> State {
-        let mut wait = SignedDuration::from_secs(workload.min_ready_seconds as i64);
-        if must_soak || self.pod.restarts > 0 {
-            wait = wait.max(duration(pass.spec.upgrade.nodes.soak));
-        }
-        // The start is only known to the second, and the wait must not come out short.
-        let until = self.pod.up_since.map(|since| match wait.is_zero() {
-            true => Timestamp::MIN,
-            false => later(since, wait + SignedDuration::from_secs(1)),
-        });
-        let crashed_lately = self
-            .pod
-            .crashed
-            .is_some_and(|at| pass.now.duration_since(at) < RECENT);
-        match until {
-            _ if self.pod.hopeless => State::Crashing,
-            Some(until) if until <= pass.now => State::Healthy,
-            _ if self.pod.restarts >= LOOP && crashed_lately => State::Crashing,
-            Some(until) => State::Soaking(until),
-            None => State::Starting,
-        }
-    }
-
-    pub fn describe(&self) -> String {
-        describe(self.live)
-    }
-
-    /// Why a pod of the goal is not healthy. One that crashed before this rollout began may be just
-    /// what the rollout will fix.
-    pub fn blocker(&self, pass: &Pass, workload: &ObjectKey, state: State) -> Blocker {
-        let cause = match (state, &self.pod.trouble) {
-            _ if self.is_down() => "its node is down".into(),
-            (State::Soaking(until), _) => format!("it must stay up until {until}"),
-            (_, Some(trouble)) => trouble.clone(),
-            (_, None) => "it is not ready".into(),
-        };
-        let (key, what) = (workload.clone(), format!("{}: {cause}", self.describe()));
-        let ours_to_blame =
-            pass.mode() != super::history::Mode::Forward || pass.is_fresh(self.live.created);
-        match state == State::Crashing && ours_to_blame && !self.is_down() {
-            true => Blocker::Failed { key, what },
-            false => Blocker::Waiting { key, what },
-        }
-    }
-}
-
-impl State {
-    /// When it may change without any event.
-    pub fn timer(self) -> Option<Timestamp> {
-        match self {
-            Self::Soaking(until) => Some(until),
-            _ => None,
-        }
-    }
-}
-
-pub fn duration(duration: kube::core::Duration) -> SignedDuration {
-    std::time::Duration::from(duration)
-        .try_into()
-        .unwrap_or(SignedDuration::ZERO)
-}
-
-pub fn later(time: Timestamp, by: SignedDuration) -> Timestamp {
-    time.checked_add(by).unwrap_or(Timestamp::MAX)
-}
 
 /// An object by kind and name, and a pod with its node.
 pub fn describe(live: &Live) -> String {
@@ -192,7 +29,7 @@ pub fn feed(workload: &ObjectKey, selector: &str) -> Feed {
 }
 
 /// Whether a workload's own counters can be believed, so that its pods need not be read.
-pub fn is_beyond_doubt(pass: &Pass, goal: &Revision, live: &Live) -> bool {
+fn is_beyond_doubt(pass: &Pass, goal: &Revision, live: &Live) -> bool {
     live.workload()
         .is_some_and(|workload| workload.looks_healthy)
         && pass.status.current.is_some()

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use holdfast_crds::{InstallationSpec, Needed};
+use holdfast_crds::{InstallationSpec, Needed, Replace};
 use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    Age, Blocker, Fact, Pass, Stage, World, admit, converge, facts::all, generated, history,
-    in_use, inventory, pods, preflight,
+    Age, Blocker, Fact, Pass, Stage, World, admit, facts::all, generated, history, in_use,
+    inventory, namespaces, pods, preflight,
 };
 use crate::{
     labels,
-    object::{Kind, Manifest, ObjectKey, json::Json, references},
+    object::{Kind, Manifest, ObjectKey, json::Json},
     observed::{Live, Strategy, selector_of},
     revision::Revision,
 };
@@ -61,6 +61,13 @@ pub fn preview(world: &World) -> Fact<Preview> {
         .as_ref()
         .map_err(|what| Blocker::Unsupported(what.clone()))?;
     let wanted = world.wanted.clone()?;
+    // The way back to the last healthy revision has no preflight, and may replace anything.
+    let current = world.stored.status.current.as_ref();
+    let goes_back = current.is_some_and(|current| current.digest == wanted.digest.to_string());
+    let spec = &mut spec.clone();
+    if goes_back {
+        spec.upgrade.replace = Replace::Always;
+    }
     let pass = &prepared(world, spec)?;
 
     let mut preview = Preview {
@@ -112,7 +119,7 @@ pub fn preview(world: &World) -> Fact<Preview> {
         .manifests()
         .map(|manifest| write(pass, &report, base, manifest)))?;
     preview.changes.extend(written.into_iter().flatten());
-    for key in converge::implied_namespaces(pass, &wanted) {
+    for key in namespaces::implied(pass, &wanted) {
         if pass
             .facts
             .object(&Kind::Namespace.v1(), &key, Age::UNTIL_RETRY)?
@@ -125,7 +132,11 @@ pub fn preview(world: &World) -> Fact<Preview> {
     }
     preview.changes.sort_by_key(|change| change.stage);
     preview.changes.extend(drops(pass, &wanted, base)?);
-    preview.refusals = [report.objections, report.findings].concat();
+    let findings = [report.objections, report.findings].concat();
+    match goes_back {
+        true => preview.warnings.extend(findings),
+        false => preview.refusals = findings,
+    }
     preview.warnings.extend(report.warnings);
 
     let mut trial = prepared(world, spec)?;
@@ -279,15 +290,9 @@ fn pods_of(pass: &Pass, workload: Option<&Manifest>) -> Fact<Vec<String>> {
 }
 
 fn drops(pass: &Pass, wanted: &Revision, base: Option<&Revision>) -> Fact<Vec<Change>> {
-    let implied = converge::implied_namespaces(pass, wanted);
+    let implied = namespaces::implied(pass, wanted);
     let mut dropped = pass.strays(|key| wanted.objects.contains_key(key) || implied.contains(key));
     dropped.retain(|live| !pass.status.kept.contains(&live.key.to_string()));
-    let user = |key: &ObjectKey| {
-        wanted.manifests().find(|manifest| {
-            let uses = |spec| references::used_by_pod(&manifest.key.namespace, spec).contains(key);
-            manifest.pod_spec().is_some_and(uses)
-        })
-    };
     let stays = |user: &Live| match user.pod() {
         Some(pod) => !pass
             .ours()
@@ -300,7 +305,7 @@ fn drops(pass: &Pass, wanted: &Revision, base: Option<&Revision>) -> Fact<Vec<Ch
         if key.class().holds_data() {
             return Ok(Change::bare(key.clone(), Effect::Keep, None));
         }
-        let held_by = match user(key) {
+        let held_by = match in_use::future_user(wanted, key) {
             Some(workload) => Some(workload.key.to_string()),
             None => in_use::user_among(pass, key, stays)?.map(|user| pods::describe(&user)),
         };

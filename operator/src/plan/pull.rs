@@ -10,7 +10,7 @@ use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 
-use super::{Blocker, Fact, Feed, Pass, Write, history::Mode, pass::Outcome, pods::later};
+use super::{Blocker, Fact, Feed, Pass, Write, history::Mode, pass::Outcome, time::later};
 use crate::{
     digest::Digest,
     labels,

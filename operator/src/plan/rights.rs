@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Age, Fact, Pass, Right, converge, facts::all, fleet, generated};
+use super::{Age, Fact, Pass, Right, facts::all, fleet, generated, namespaces};
 use crate::{
     object::{Kind, Manifest, ObjectKey, json::Json},
     revision::Revision,
@@ -50,7 +50,7 @@ pub fn missing(pass: &Pass, revision: &Revision) -> Fact<Missing> {
             need(&Kind::Pod.key(&key.namespace, ""), "pods", &["delete"]);
         }
     }
-    for key in converge::implied_namespaces(pass, revision) {
+    for key in namespaces::implied(pass, revision) {
         if pass
             .facts
             .object(&Kind::Namespace.v1(), &key, Age::UNTIL_RETRY)?

@@ -6,7 +6,7 @@ use super::{
     Blocker, Fact, Pass, conditions, contract,
     converge::{Round, converge},
     history::Mode,
-    pods::{duration, later},
+    time::{duration, later},
 };
 
 pub fn start(pass: &mut Pass) {

@@ -4,10 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{
-    Age, Fact, Feed, Pass,
-    pods::{Member, feed},
-};
+use super::{Age, Fact, Feed, Pass, member::Member, pods::feed};
 use crate::{
     object::Kind,
     observed::{Brief, Live, Node, NodeState, Objects, Workload},

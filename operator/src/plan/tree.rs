@@ -7,7 +7,8 @@ use super::{
     facts::all,
     history::{self, Mode},
     inventory,
-    pods::{self, Member, State},
+    member::{Member, State},
+    pods,
     survey::Survey,
     sync,
 };
@@ -67,7 +68,7 @@ pub fn tree(world: &World) -> Fact<Vec<Branch>> {
     manifests.sort_by_key(|manifest| Stage::of(manifest.key.class()));
     let mut branches = all(manifests.into_iter().map(|it| branch(pass, &goal, it)))?;
     let strays = pass.strays(|key| goal.objects.contains_key(key));
-    let implied = super::converge::implied_namespaces(pass, &goal);
+    let implied = super::namespaces::implied(pass, &goal);
     branches.extend(all(strays.iter().map(|live| {
         let object = live.key.to_string();
         let held = pass.status.held.iter().find(|held| held.object == object);

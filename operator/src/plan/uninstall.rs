@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{
     Age, Blocker, Cascade, Fact, Pass, Unknown, Write, converge, facts::all, generated, history,
-    in_use, inventory, pods, target_of,
+    in_use, inventory, pods, pull, target_of,
 };
 use crate::{
     labels,
@@ -103,6 +103,8 @@ pub fn uninstall(pass: &mut Pass) -> Fact<()> {
         pass.finalizer = awaits_the_watch(pass)?;
         return Ok(());
     };
+    // A pod that checks an image holds the add-on's account, and is only collected after us.
+    pull::tidy(pass)?;
     objects.retain(|live| Step::of(&live.key) == step);
     for live in unused(pass, &objects)? {
         match matches!(step, Step::Workloads | Step::Agents) && !live.deleting {

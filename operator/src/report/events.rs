@@ -24,9 +24,9 @@ const TRIES: u32 = 8;
 const REMEMBERED: SignedDuration = SignedDuration::from_mins(30);
 
 fn newest(installation: &Live) -> Option<Value> {
-    let status = &installation.installation()?.status;
+    let stored = installation.installation()?;
+    let (status, ready) = (&stored.status, stored.condition("Ready")?);
     let time = status.ledger.event.as_ref()?.time.as_ref()?;
-    let ready = status.conditions.iter().find(|c| c.type_ == "Ready")?;
     let stalled = status
         .conditions
         .iter()

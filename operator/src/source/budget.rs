@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-pub const MAX_OBJECTS: usize = 5_000;
+const MAX_OBJECTS: usize = 5_000;
 pub const MAX_BYTES: usize = 32 << 20;
 /// Leaves room for `managedFields` below the 128 levels that serde_json reads back.
 pub const MAX_DEPTH: usize = 100;

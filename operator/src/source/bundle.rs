@@ -2,12 +2,13 @@
 
 use std::{
     fs,
+    io::{self, Read},
     path::{Component, Path},
 };
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::{File, SourceError, budget::Budget, file};
+use super::{File, MAX_BYTES, SourceError, budget::Budget, file};
 
 pub fn read(root: &Path, name: &str, place: &str) -> Result<Vec<File>, SourceError> {
     let steps: Vec<_> = Path::new(name).components().collect();
@@ -27,6 +28,14 @@ pub fn read_path(path: &Path) -> Result<Vec<File>, SourceError> {
     let name = path.display().to_string();
     let file = read_file(path, name.clone(), name, &mut Budget::default())?;
     Ok(vec![file])
+}
+
+/// No more than it takes to find the input too large.
+pub fn read_standard_input() -> Result<File, SourceError> {
+    let (place, mut bytes) = ("standard input", Vec::new());
+    let mut input = io::stdin().take(MAX_BYTES as u64 + 1);
+    (input.read_to_end(&mut bytes)).map_err(|error| SourceError::invalid(place, error))?;
+    Ok(File::new(place, "", bytes))
 }
 
 fn read_folder(folder: &Path, place: impl Fn(&str) -> String) -> Result<Vec<File>, SourceError> {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use holdfast_crds::NamespacedName;
+use serde_json::Value;
 
 use super::{File, SourceError};
 use crate::{
@@ -11,16 +12,15 @@ use crate::{
     object::{Kind, json::Json},
 };
 
-/// Every key as a file, sorted by name.
 pub async fn read(
     api: &Api,
     kind: Kind,
     name: &NamespacedName,
     place: &str,
 ) -> Result<Vec<File>, SourceError> {
-    let (resource, encoded, plain) = match kind {
-        Kind::Secret => ("secrets", "/data", "/stringData"),
-        _ => ("configmaps", "/binaryData", "/data"),
+    let resource = match kind {
+        Kind::Secret => "secrets",
+        _ => "configmaps",
     };
     let (namespace, name) = (escape(&name.namespace), escape(&name.name));
     let request = Request::get(format!("/api/v1/namespaces/{namespace}/{resource}/{name}"));
@@ -29,16 +29,25 @@ pub async fn read(
         Some(400 | 403) => SourceError::invalid(place, e),
         _ => SourceError::Unavailable(format!("{place}: {e}")),
     })?;
+    key_files(kind, &object, place)
+}
 
+/// Every key as the apiserver would store it, sorted by name.
+pub fn key_files(kind: Kind, object: &Value, place: &str) -> Result<Vec<File>, SourceError> {
+    let (encoded, plain) = match kind {
+        Kind::Secret => ("/data", "/stringData"),
+        _ => ("/binaryData", "/data"),
+    };
     let mut keys = BTreeMap::new();
-    for (key, text) in object.strings(plain) {
-        keys.insert(key, text.into_bytes());
-    }
     for (key, text) in object.strings(encoded) {
         let garbled = |_| SourceError::invalid(place, format!("key {key} is not base64"));
-        let bytes = BASE64_STANDARD.decode(text).map_err(garbled)?;
+        let bytes = BASE64_STANDARD
+            .decode(text.replace(['\r', '\n'], ""))
+            .map_err(garbled)?;
         keys.insert(key, bytes);
     }
+    let plain = object.strings(plain).into_iter();
+    keys.extend(plain.map(|(key, text)| (key, text.into_bytes())));
     let file = |(key, bytes)| File::new(format!("{place}, key {key}"), key, bytes);
     Ok(keys.into_iter().map(file).collect())
 }

@@ -24,9 +24,10 @@ use crate::{
     object::{Kind, ObjectKey},
 };
 pub use budget::{MAX_BYTES, MAX_DEPTH};
-pub use bundle::read_path;
+pub use bundle::{read_path, read_standard_input};
 pub use document::{Document, Origin, check_metadata};
 pub use file::{File, Part};
+pub use keys::key_files;
 pub use reader::Reader;
 
 #[derive(Clone, Debug)]

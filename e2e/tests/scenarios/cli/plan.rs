@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use holdfast_e2e::{Cluster, Output, Sample, installation};
+use holdfast_e2e::{Behaviour, Cluster, Output, Sample, installation};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -155,6 +155,30 @@ async fn plan_gives_every_refusal_and_judges_the_file_not_the_live_spec() {
             "{output:?}"
         );
     }
+}
+
+#[tokio::test]
+async fn plan_foretells_that_a_revert_replaces_what_an_upgrade_could_not() {
+    let cluster = Cluster::start().await;
+    let _operator = cluster.start_operator().await;
+    (cluster.simulated()).set_image(&Sample::image("v2"), Behaviour::NeverReady);
+    let v1 = Sample::version("v1");
+    cluster.apply(&release(&v1)).await;
+    cluster.wait_ready("sample").await;
+    let v2 = (v1.clone().node_version("v2")).edit("DaemonSet", "sample-node", |it| {
+        it["spec"]["selector"]["matchLabels"]["tier"] = json!("new");
+        it["spec"]["template"]["metadata"]["labels"]["tier"] = json!("new");
+    });
+    let mut stuck = release(&v2);
+    stuck["spec"]["upgrade"]["replace"] = json!("Always");
+    cluster.apply(&stuck).await;
+    let is_new = |it: &Value| it["spec"]["selector"]["matchLabels"]["tier"] == "new";
+    (cluster.wait_for("DaemonSet", "sample/sample-node", "to be replaced", is_new)).await;
+
+    let revert = plan(&cluster, release(&v1), &[]).await;
+    assert_prints(&revert, 2, "replace DaemonSet sample/sample-node");
+    cluster.apply(&release(&v1)).await;
+    cluster.wait_ready("sample").await;
 }
 
 #[tokio::test]

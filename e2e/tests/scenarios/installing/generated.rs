@@ -118,6 +118,17 @@ async fn a_lost_secret_is_reported_and_only_made_anew_on_request_and_expiry_is_a
     let [same_keys, new_tls] = contents(&cluster).await;
     assert_eq!(same_keys, keys);
     assert_ne!(new_tls, tls);
+
+    let expiries = |it: &Value| {
+        it["status"]["generatedSecrets"]
+            .to_string()
+            .contains("expires")
+    };
+    assert!(expiries(&cluster.get("Installation", "sample").await));
+    let only_keys = json!([installation["spec"]["generatedSecrets"][0]]);
+    set_spec(&cluster, "sample", json!({"generatedSecrets": only_keys})).await;
+    let what = "to forget the expiry of a removed entry";
+    (cluster.wait_for("Installation", "sample", what, |it| !expiries(it))).await;
 }
 
 #[tokio::test]

@@ -6,7 +6,7 @@ use holdfast_e2e::{AuditEvent, Mark, Sample, eventually};
 use serde_json::{Value, json};
 
 use super::{
-    releases::{agent, object, v1},
+    releases::{agent, cluster_object, object, v1},
     site::{AGENT, FOR_EVER, Site},
 };
 
@@ -162,6 +162,22 @@ async fn p2_whatever_a_foreign_pod_names_is_held_until_it_has_terminated() {
     for (kind, name) in NAMED {
         site.wait_gone(kind, &format!("sample/{name}")).await;
     }
+}
+
+#[tokio::test]
+async fn p2_what_only_later_pods_will_need_is_held_while_a_workload_names_it() {
+    let class = json!({"value": 1000});
+    let class = cluster_object("scheduling.k8s.io/v1", "PriorityClass", "urgent", class);
+    let urgent = v1().edit_node_pod(|pod| pod["priorityClassName"] = json!("urgent"));
+    let site = Site::running(1, &urgent.clone().with(class)).await;
+
+    site.upgrade(&urgent).await;
+    let held = ["PriorityClass urgent", "DaemonSet sample/sample-node"];
+    site.says("Holding", &held).await;
+    assert!(site.exists("PriorityClass", "urgent").await);
+
+    site.upgrade(&v1()).await;
+    site.wait_gone("PriorityClass", "urgent").await;
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! Deleting an Installation, under each `deletionPolicy`.
 
-use holdfast_e2e::Sample;
+use holdfast_e2e::{Behaviour, Match, Sample};
 use serde_json::json;
 
 use super::{
@@ -103,6 +103,23 @@ async fn p2_a_driver_that_a_volume_uses_keeps_running_and_purge_then_removes_the
     assert!(!site.exists("CSIDriver", DRIVER).await);
     assert!(!site.exists("CustomResourceDefinition", WIDGETS).await);
     assert!(!site.exists("Namespace", "sample").await);
+}
+
+#[tokio::test]
+async fn p4_a_pod_that_checks_an_image_does_not_hold_up_an_uninstall() {
+    let mut site = Site::running(1, &v1()).await;
+    (site.simulated()).set_image(&Sample::image("v2"), Behaviour::PullFails);
+    let mut create = (site.operator.proxy()).hold(Match::writes().body("/holdfast-pull-check"));
+    site.release(&agent("v2")).await;
+    create.arrived().await;
+    site.operator.kill();
+    create.release().await;
+    assert_eq!(site.list("Pod", "holdfast.dev/pull-check").await.len(), 1);
+
+    site.delete("Installation", "sample").await;
+    site.operator = site.standby().await;
+    site.wait_gone("Installation", "sample").await;
+    assert!(!site.exists("ServiceAccount", AGENT).await);
 }
 
 /// A rollout that has stopped after its canary, and whose DaemonSet is therefore `OnDelete`.

@@ -7,13 +7,11 @@ use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
 
 use super::{ROOM, stream};
-use crate::{digest::Digest, source::Part};
+use crate::{digest::Digest, labels, source::Part};
 
 /// What fits in `ROOM` as base64.
 const PIECE: usize = ROOM / 4 * 3;
 const KEY: &str = "manifests.yaml.gz";
-/// Label: the Installation that a piece was made for, by which those of old releases can be found.
-const PACKED_FOR: &str = "holdfast.dev/packed-for";
 
 pub struct Piece {
     key: String,
@@ -67,7 +65,7 @@ impl Holder {
             "metadata": {
                 "name": format!("{installation}-{}", Digest::of(&data).short()),
                 "namespace": namespace,
-                "labels": {PACKED_FOR: installation},
+                "labels": {labels::PACKED_FOR: installation},
             },
             "immutable": true,
             field: data,

@@ -33,12 +33,12 @@ fn unpack(packed: &[Value]) -> Vec<Value> {
     assert!(packed.iter().all(|o| o.to_string().len() < 250 << 10));
     let mut reader = Reader::default();
     for source in packed.last().unwrap().items("/spec/sources") {
-        let mut file = File::new("", "", source.text("/inline").into());
+        let mut file = source::File::new("", "", source.text("/inline").into());
         for (field, data) in [("configMap", "/binaryData"), ("secret", "/data")] {
             if let Some(name) = source.get(field).map(|source| &source["name"]) {
                 let holder = packed.iter().find(|o| o.at("/metadata/name") == name);
                 let (key, text) = holder.unwrap().strings(data).pop_first().unwrap();
-                file = File::new("", key, BASE64_STANDARD.decode(text).unwrap());
+                file = source::File::new("", key, BASE64_STANDARD.decode(text).unwrap());
             }
         }
         reader.add_source("", vec![file]).unwrap();

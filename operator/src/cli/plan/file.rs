@@ -2,18 +2,16 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    io::{self, Read},
     path::PathBuf,
 };
 
-use anyhow::{Context, Result, ensure};
-use base64::{Engine, prelude::BASE64_STANDARD};
+use anyhow::{Result, ensure};
 use holdfast_crds::Source;
 use serde_json::Value;
 
 use crate::{
-    object::{Kind, ObjectKey, json::Json},
-    source::{self, File, Reader, yaml},
+    object::{Kind, ObjectKey},
+    source::{self, Reader, yaml},
 };
 
 #[derive(Default)]
@@ -27,10 +25,8 @@ impl Files {
         let mut documents = Vec::new();
         for path in paths {
             if path.as_os_str() == "-" {
-                let (place, mut bytes) = ("standard input", Vec::new());
-                let mut input = io::stdin().take(source::MAX_BYTES as u64 + 1);
-                input.read_to_end(&mut bytes).context(place)?;
-                documents.extend(source::documents(place, &bytes)?);
+                let input = source::read_standard_input()?;
+                documents.extend(source::documents(&input.place, &input.bytes)?);
             } else {
                 let mut reader = Reader::default();
                 reader.add_files(source::read_path(path)?)?;
@@ -68,7 +64,8 @@ impl Files {
                     taken.push(source.clone());
                     continue;
                 };
-                reader.add_source(&key.to_string(), keys(key, holder)?)?;
+                let place = key.to_string();
+                reader.add_source(&place, source::key_files(key.class(), holder, &place)?)?;
                 let pinned = source.digest.iter();
                 unchecked.extend(pinned.map(|_| format!("the digest of {key} is not checked")));
             }
@@ -91,22 +88,4 @@ impl Files {
         };
         (self.holders).get_key_value(&kind.key(&name.namespace, &name.name))
     }
-}
-
-/// Its keys, in order, as the apiserver would store them.
-fn keys(key: &ObjectKey, holder: &Value) -> Result<Vec<File>> {
-    let (encoded, plain) = match key.class() {
-        Kind::Secret => ("/data", "/stringData"),
-        _ => ("/binaryData", "/data"),
-    };
-    let mut keys = BTreeMap::new();
-    for (name, text) in holder.strings(encoded) {
-        let bytes = BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok();
-        let bytes = bytes.with_context(|| format!("{key}: key {name} is not base64"))?;
-        keys.insert(name, bytes);
-    }
-    let plain = holder.strings(plain).into_iter();
-    keys.extend(plain.map(|(name, text)| (name, text.into_bytes())));
-    let file = |(name, bytes)| File::new(format!("{key}, key {name}"), name, bytes);
-    Ok(keys.into_iter().map(file).collect())
 }

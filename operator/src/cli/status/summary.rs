@@ -10,7 +10,6 @@ use crate::{
         output::{self, BAD, BUSY, GOOD, Line, NOTE, PLAIN},
         session::Installation,
     },
-    labels,
     plan::tidy,
 };
 
@@ -65,10 +64,9 @@ impl Summary {
     pub fn of(installation: &Installation) -> Self {
         let Installation { live, stored } = installation;
         let status = &stored.status;
-        let condition = |name| status.conditions.iter().find(|c| c.type_ == name);
+        let condition = |name| stored.condition(name);
         let holds = |name| condition(name).is_some_and(|c| c.status == "True");
-        let retry = live.mark(labels::RETRY);
-        let retry_asked = retry.is_some() && retry != status.ledger.retry.as_deref();
+        let retry_asked = live.asks_for_retry();
 
         let pending = |message| (State::Pending, "NotObserved", message);
         let verdict =
@@ -146,7 +144,7 @@ mod tests {
                    "lastTransitionTime": "2025-01-01T00:00:00Z"})
         };
         let object = json!({
-            "metadata": {"generation": generation, "annotations": {labels::RETRY: retry}},
+            "metadata": {"generation": generation, "annotations": {crate::labels::RETRY: retry}},
             "spec": {"sources": []},
             "status": {
                 "observedGeneration": 1,

@@ -10,7 +10,8 @@ use crate::{
     plan::{
         Pass,
         history::Mode,
-        pods::{Member, State},
+        member::{Member, State},
+        time::duration,
     },
 };
 
@@ -95,7 +96,7 @@ pub fn next<'a>(pass: &Pass, census: &Census<'a>, budget: &Budget, unpromoted: b
     } else if unpromoted || !census.canaries_are_healthy() {
         (0, false)
     } else {
-        let soaked = !super::pods::duration(pass.spec.upgrade.nodes.soak).is_zero();
+        let soaked = !duration(pass.spec.upgrade.nodes.soak).is_zero();
         let since_canaries = census.new.len().saturating_sub(census.wave);
         (
             window::room(pass, census, budget.size),

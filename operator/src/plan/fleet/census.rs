@@ -2,23 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use holdfast_crds::DaemonSetProgress;
 use jiff::Timestamp;
 use kube::core::{Selector, SelectorExt};
 
 use super::batch::Budget;
 use crate::{
-    object::ObjectKey,
     observed::{Live, Node, NodeState, Workload},
     plan::{
-        Blocker, Pass,
+        Pass,
         history::Mode,
-        pods::{Member, State},
+        member::{Member, State},
         survey::Survey,
     },
 };
-
-const NAMED: usize = 10;
 
 pub struct Census<'a> {
     pub total: usize,
@@ -47,9 +43,9 @@ pub struct Census<'a> {
     /// The nodes that canaries come from, if not from all.
     candidates: Option<Selector>,
     /// Whether `canarySelector` is of no use, as it is invalid or matches no node in the cluster.
-    selects_nothing: bool,
+    pub selects_nothing: bool,
     /// Whether the revision changes this DaemonSet.
-    changing: bool,
+    pub changing: bool,
 }
 
 pub struct New<'a> {
@@ -233,104 +229,6 @@ impl<'a> Census<'a> {
         };
         self.new.iter().map(steps).sum::<usize>() + self.leaving.len()
     }
-
-    /// The nodes that went down after this upgrade reached them. One that was being drained was on
-    /// its way out anyway.
-    fn casualties(&self, pass: &Pass) -> impl Iterator<Item = &&'a Member<'a>> {
-        let upgrading = matches!(pass.mode(), Mode::Forward | Mode::Halted) && self.changing;
-        self.lost.iter().filter(move |member| {
-            upgrading
-                && pass.is_fresh(member.live.created)
-                && member.pod.started.is_some()
-                && member
-                    .node
-                    .is_some_and(|node| !node.cordoned && node.since > member.live.created)
-        })
-    }
-
-    /// The worst thing about the nodes that have been reached.
-    pub fn trouble(&self, pass: &Pass, key: &ObjectKey) -> Option<Blocker> {
-        if let Some(member) = self.casualties(pass).next() {
-            let what = format!("{}: the node went down after its update", member.describe());
-            return Some(Blocker::Failed {
-                key: key.clone(),
-                what,
-            });
-        }
-        let unwell = self.new.iter().filter(|new| new.state != State::Healthy);
-        let worst = unwell.min_by_key(|new| match new.state {
-            State::Crashing => 0,
-            State::Starting if new.member.pod.trouble.is_some() => 1,
-            State::Starting => 2,
-            _ => 3,
-        });
-        if let Some(new) = worst {
-            return Some(new.member.blocker(pass, key, new.state));
-        }
-        let what = match (self.stopping().next(), self.lost.first()) {
-            _ if self.missing > 0 => {
-                format!("{} of {} nodes have no pod", self.missing, self.total)
-            }
-            (Some(member), _) => format!("{} has not stopped yet", member.describe()),
-            (_, Some(member)) if self.new.is_empty() => {
-                format!("{}: its node is down", member.describe())
-            }
-            _ => return None,
-        };
-        Some(Blocker::waiting(key, what))
-    }
-
-    /// Why an upgrade may not touch any more nodes.
-    pub fn obstacle(&self, pass: &Pass, key: &ObjectKey) -> Option<Blocker> {
-        let allowed = pass.spec.upgrade.nodes.max_unreachable.of(self.total);
-        let what = if pass.mode() != Mode::Forward {
-            return None;
-        } else if self.skipped.len() > allowed {
-            format!(
-                "{} of {} nodes are down ({}), and upgrade.nodes.maxUnreachable allows {allowed}",
-                self.skipped.len(),
-                self.total,
-                names(self.skipped.iter().copied()).join(", ")
-            )
-        } else if self.selects_nothing && self.new.is_empty() && !self.old.is_empty() {
-            "upgrade.nodes.canarySelector matches no node".into()
-        } else {
-            return None;
-        };
-        Some(Blocker::waiting(key, what))
-    }
-
-    /// `None` if nothing is being rolled, and the DaemonSet is only short of a healthy pod.
-    pub fn report(&self, pass: &Pass, key: &ObjectKey) -> Option<DaemonSetProgress> {
-        if pass.mode() == Mode::Steady && self.old.is_empty() && self.skipped.is_empty() {
-            return None;
-        }
-        let with = |test: fn(State) -> bool| {
-            self.new
-                .iter()
-                .filter(move |new| test(new.state))
-                .map(|new| new.member)
-        };
-        let soaking = || {
-            with(|s| matches!(s, State::Starting | State::Soaking(_)))
-                .chain(self.leaving.iter().copied())
-        };
-        let failed = || with(|s| s == State::Crashing).chain(self.casualties(pass).copied());
-        let count = |count: usize| i32::try_from(count).unwrap_or(i32::MAX);
-
-        let mut report = DaemonSetProgress::default();
-        (report.namespace, report.name) = (key.namespace.clone(), key.name.clone());
-        let unharmed = self.lost.len() - self.casualties(pass).count();
-        report.updated = count(with(|s| s == State::Healthy).count() + unharmed);
-        report.soaking = count(soaking().count() + self.missing);
-        report.waiting = count(self.old.len());
-        report.skipped = count(self.skipped.len());
-        report.failed = count(failed().count());
-        report.soaking_nodes = names(soaking());
-        report.skipped_nodes = names(self.skipped.iter().copied());
-        report.failed_nodes = names(failed());
-        Some(report)
-    }
 }
 
 /// A CNI agent can run, with no probe to say otherwise, on a node that it has left with no network.
@@ -339,9 +237,4 @@ fn took_the_network_down(pass: &Pass, member: &Member) -> bool {
     pass.mode() == Mode::Forward
         && pass.is_fresh(member.live.created)
         && member.node.is_some_and(lost)
-}
-
-fn names<'a>(members: impl Iterator<Item = &'a Member<'a>>) -> Vec<String> {
-    let names: BTreeSet<_> = members.map(|member| &member.pod.node).collect();
-    names.into_iter().take(NAMED).cloned().collect()
 }

@@ -7,6 +7,7 @@
 
 mod batch;
 mod census;
+mod report;
 mod window;
 
 use holdfast_crds::Promotion;
@@ -14,8 +15,10 @@ use serde_json::json;
 
 use super::{
     Age, Blocker, Fact, Pass, Write,
+    health::Health,
     history::Mode,
-    pods::{self, Health, Member, State},
+    member::{Member, State},
+    pods,
     survey::Survey,
 };
 use crate::{

@@ -14,7 +14,7 @@ use crate::{
     plan::{
         Pass,
         history::Mode,
-        pods::{Member, State},
+        member::{Member, State},
     },
 };
 

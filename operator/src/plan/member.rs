@@ -1,0 +1,101 @@
+//! One pod of a workload, and whether it is healthy.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    Blocker, Pass,
+    history::Mode,
+    pods::describe,
+    time::{duration, later},
+};
+use crate::{
+    object::ObjectKey,
+    observed::{Live, Node, NodeState, Pod, Workload},
+};
+
+/// This many restarts are a crash loop, even if the kubelet's back-off is not caught in the act.
+const LOOP: usize = 3;
+const RECENT: SignedDuration = SignedDuration::from_mins(5);
+
+pub struct Member<'a> {
+    pub live: &'a Arc<Live>,
+    pub pod: &'a Pod,
+    /// Whether it was made from the workload's present template.
+    pub updated: bool,
+    /// `None` until it is scheduled, and after its node has been deleted.
+    pub node: Option<&'a Node>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum State {
+    Healthy,
+    /// Ready, and healthy if it stays so until then.
+    Soaking(Timestamp),
+    Starting,
+    Crashing,
+}
+
+impl Member<'_> {
+    pub fn is_down(&self) -> bool {
+        self.node.map_or(!self.pod.node.is_empty(), |node| {
+            node.state == NodeState::Down
+        })
+    }
+
+    /// A pod that has restarted must soak, whether or not it had to before.
+    pub fn state(&self, pass: &Pass, workload: &Workload, must_soak: bool) -> State {
+        let mut wait = SignedDuration::from_secs(workload.min_ready_seconds as i64);
+        if must_soak || self.pod.restarts > 0 {
+            wait = wait.max(duration(pass.spec.upgrade.nodes.soak));
+        }
+        // The start is only known to the second, and the wait must not come out short.
+        let until = self.pod.up_since.map(|since| match wait.is_zero() {
+            true => Timestamp::MIN,
+            false => later(since, wait + SignedDuration::from_secs(1)),
+        });
+        let crashed_lately = self
+            .pod
+            .crashed
+            .is_some_and(|at| pass.now.duration_since(at) < RECENT);
+        match until {
+            _ if self.pod.hopeless => State::Crashing,
+            Some(until) if until <= pass.now => State::Healthy,
+            _ if self.pod.restarts >= LOOP && crashed_lately => State::Crashing,
+            Some(until) => State::Soaking(until),
+            None => State::Starting,
+        }
+    }
+
+    pub fn describe(&self) -> String {
+        describe(self.live)
+    }
+
+    /// Why a pod of the goal is not healthy. One that crashed before this rollout began may be just
+    /// what the rollout will fix.
+    pub fn blocker(&self, pass: &Pass, workload: &ObjectKey, state: State) -> Blocker {
+        let cause = match (state, &self.pod.trouble) {
+            _ if self.is_down() => "its node is down".into(),
+            (State::Soaking(until), _) => format!("it must stay up until {until}"),
+            (_, Some(trouble)) => trouble.clone(),
+            (_, None) => "it is not ready".into(),
+        };
+        let (key, what) = (workload.clone(), format!("{}: {cause}", self.describe()));
+        let ours_to_blame = pass.mode() != Mode::Forward || pass.is_fresh(self.live.created);
+        match state == State::Crashing && ours_to_blame && !self.is_down() {
+            true => Blocker::Failed { key, what },
+            false => Blocker::Waiting { key, what },
+        }
+    }
+}
+
+impl State {
+    /// When it may change without any event.
+    pub fn timer(self) -> Option<Timestamp> {
+        match self {
+            Self::Soaking(until) => Some(until),
+            _ => None,
+        }
+    }
+}
