@@ -102,13 +102,15 @@ impl Plan {
         // The dry runs are the caller's, and what the caller may not do the operator well may.
         let account = (spec.service_account.as_ref())
             .map(|it| format!("system:serviceaccount:{}:{}", it.namespace, it.name));
-        let mut denials = preview.refusals.iter().filter_map(|it| Denial::within(it));
+        // A revert's failed dry runs are warnings.
+        let findings = || preview.refusals.iter().chain(&preview.warnings);
+        let mut denials = findings().filter_map(|it| Denial::within(it));
         if let Some(denial) = denials.find(|denial| Some(&denial.user) != account.as_ref()) {
             return Err(denial.into());
         }
         let escalates = |it: &String| it.contains("attempting to grant RBAC permissions");
         anyhow::ensure!(
-            account.is_some() || !preview.refusals.iter().any(escalates),
+            account.is_some() || !findings().any(escalates),
             "you may not grant the rights that these roles hold, so their dry run tells nothing; plan as a user who may"
         );
         // A later Installation of the same file cannot have these objects too.

@@ -82,7 +82,7 @@ pub fn contract(pass: &mut Pass, goal: &Revision, round: &Round) -> Fact<bool> {
 
     let users = all(dropped
         .iter()
-        .map(|live| in_use::user(pass, goal, &live.key)))?;
+        .map(|live| in_use::holder(pass, goal, &live.key, |_| true)))?;
     let account_user = (dropped.iter().zip(&users)).find_map(|(live, user)| {
         user.as_ref()
             .filter(|_| live.key.class() == Kind::ServiceAccount)
@@ -100,11 +100,8 @@ pub fn contract(pass: &mut Pass, goal: &Revision, round: &Round) -> Fact<bool> {
         let kind = live.key.class();
         let grants = kind.is_role() || kind.is_binding();
         match user.as_ref().or(account_user.filter(|_| grants)) {
-            Some(user) => held.push(held_by(&live.key, user)),
-            None if live.deleting => held.push(Held {
-                object: live.key.to_string(),
-                by: "its finalizers".into(),
-            }),
+            Some(user) => held.push(held_by(&live.key, user.clone())),
+            None if live.deleting => held.push(held_by(&live.key, "its finalizers".into())),
             None => drop(pass.remove(live)),
         }
     }
@@ -114,10 +111,10 @@ pub fn contract(pass: &mut Pass, goal: &Revision, round: &Round) -> Fact<bool> {
     Ok(false)
 }
 
-fn held_by(key: &ObjectKey, user: &Live) -> Held {
+fn held_by(key: &ObjectKey, by: String) -> Held {
     Held {
         object: key.to_string(),
-        by: pods::describe(user),
+        by,
     }
 }
 
@@ -140,7 +137,8 @@ fn hold_for(
     let mut held: Vec<_> = (dropped.iter().map(|live| &live.key).chain(widened))
         .filter_map(|key| {
             let user = old_pods.iter().rfind(|pod| pod.uses(key));
-            Some((user.is_none(), held_by(key, user.or(old_pods.last())?)))
+            let by = pods::describe(user.or(old_pods.last())?);
+            Some((user.is_none(), held_by(key, by)))
         })
         .collect();
     held.sort_by_key(|(indirect, _)| *indirect);
@@ -170,10 +168,8 @@ fn schemas_needed(pass: &mut Pass, goal: &Revision, held: &mut Vec<Held>) -> Fac
             Narrowing::Trim(write) => drop(pass.attempt(*write)),
             Narrowing::Held(versions) => {
                 pass.retry = true;
-                held.push(Held {
-                    object: crd.key.to_string(),
-                    by: format!("objects stored in version {versions}"),
-                });
+                let by = format!("objects stored in version {versions}");
+                held.push(held_by(&crd.key, by));
             }
         }
         needed = Needed::Schemas;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Age, Fact, Feed, Pass, facts::all};
+use super::{Age, Fact, Feed, Pass, facts::all, pods};
 use crate::{
     object::{Kind, Manifest, ObjectKey, references},
     observed::{Live, Objects},
@@ -29,17 +29,20 @@ fn feeds(key: &ObjectKey) -> Vec<Feed> {
     }
 }
 
-/// A workload whose later pods will need the object, though none may run now.
-pub fn future_user<'a>(revision: &'a Revision, key: &ObjectKey) -> Option<&'a Manifest> {
-    revision.manifests().find(|manifest| {
+/// Names a user of an object that `revision` drops. That may be one of its workloads, whose later
+/// pods will need the object though none runs now.
+pub fn holder(
+    pass: &Pass,
+    revision: &Revision,
+    key: &ObjectKey,
+    counts: impl Fn(&Live) -> bool,
+) -> Fact<Option<String>> {
+    let names_it = |manifest: &&Manifest| {
         let uses = |spec| references::used_by_pod(&manifest.key.namespace, spec).contains(key);
         manifest.pod_spec().is_some_and(uses)
-    })
-}
-
-pub fn user(pass: &Pass, goal: &Revision, key: &ObjectKey) -> Fact<Option<Arc<Live>>> {
-    let present = user_among(pass, key, |_| true)?;
-    Ok(present.or_else(|| pass.live(&future_user(goal, key)?.key)))
+    };
+    let present = user_among(pass, key, counts)?.map(|user| pods::describe(&user));
+    Ok(present.or_else(|| Some(revision.manifests().find(names_it)?.key.to_string())))
 }
 
 /// Watches tell when a user goes. That there is none is confirmed by a list, since a watch can be

@@ -305,10 +305,7 @@ fn drops(pass: &Pass, wanted: &Revision, base: Option<&Revision>) -> Fact<Vec<Ch
         if key.class().holds_data() {
             return Ok(Change::bare(key.clone(), Effect::Keep, None));
         }
-        let held_by = match in_use::future_user(wanted, key) {
-            Some(workload) => Some(workload.key.to_string()),
-            None => in_use::user_among(pass, key, stays)?.map(|user| pods::describe(&user)),
-        };
+        let held_by = in_use::holder(pass, wanted, key, stays)?;
         let effect = held_by.as_ref().map_or(Effect::Prune, |_| Effect::Hold);
         Ok(Change {
             held_by,

@@ -160,6 +160,9 @@ async fn plan_gives_every_refusal_and_judges_the_file_not_the_live_spec() {
 #[tokio::test]
 async fn plan_foretells_that_a_revert_replaces_what_an_upgrade_could_not() {
     let cluster = Cluster::start().await;
+    let reader = json!({"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]});
+    let author = json!({"apiGroups": ["holdfast.dev"], "resources": ["*"], "verbs": ["*"]});
+    cluster.grant("guest", json!([reader, author])).await;
     let _operator = cluster.start_operator().await;
     (cluster.simulated()).set_image(&Sample::image("v2"), Behaviour::NeverReady);
     let v1 = Sample::version("v1");
@@ -177,6 +180,12 @@ async fn plan_foretells_that_a_revert_replaces_what_an_upgrade_could_not() {
 
     let revert = plan(&cluster, release(&v1), &[]).await;
     assert_prints(&revert, 2, "replace DaemonSet sample/sample-node");
+
+    let command = cluster.holdfast(&["plan", "-f", "-"]);
+    let command = command.env("KUBECONFIG", cluster.kubeconfig_for("guest"));
+    let denied = command.stdin(release(&v1).to_string()).output().await;
+    assert_prints(&denied, 1, "the user guest may not ... daemonsets.apps");
+
     cluster.apply(&release(&v1)).await;
     cluster.wait_ready("sample").await;
 }
