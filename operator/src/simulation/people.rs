@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
+    clock,
     kubernetes::{HASH, hash_of},
     promises::{self, installation},
     release::NAMESPACE,
@@ -52,7 +53,15 @@ impl World {
         let mut pods = self.store.all(Kind::Pod);
         pods.retain(|pod| !up && pod["spec"]["nodeName"] == format!("node-{node}"));
         pods.retain(|pod| workloads.iter().any(|it| hash_of(it) == pod.text(HASH)));
-        (self.casualties).extend(pods.iter().map(|pod| ObjectKey::of(pod).path()));
+        if let Some(target) = self.target() {
+            (self.casualties).extend(pods.iter().map(|pod| (target, ObjectKey::of(pod).path())));
+        }
+    }
+
+    /// The number of the revision that is being rolled out, or has failed.
+    fn target(&self) -> Option<i64> {
+        let stored = self.store.get(&installation()).ok()?;
+        stored.at("/status/target/number").as_i64()
     }
 
     pub fn stop_faults(&mut self) {
@@ -66,7 +75,9 @@ impl World {
     pub fn retry_if_a_node_is_to_blame(&mut self) {
         let stored = self.store.get(&installation()).unwrap_or_default();
         let failure = stored.text("/status/failure/message");
-        let is_named = |pod: &String| failure.contains(&format!("pod {pod} on node"));
+        let is_named = |(target, pod): &(i64, String)| {
+            Some(*target) == self.target() && failure.contains(&format!("pod {pod} on node"))
+        };
         if self.casualties.iter().any(is_named) && failure.ends_with("went down after its update") {
             self.tell("Retry");
             let patch = json!({"metadata": {"annotations": {labels::RETRY: "once"}}});
@@ -97,7 +108,7 @@ impl World {
         self.tell(format_args!("  of {key}"));
         let object = self.store.objects[key].clone();
         if key.class().is_role() || key.class().is_binding() {
-            (self.judge.damaged.entry(key.clone())).or_insert(object.clone());
+            (self.judge.damaged.entry(key.clone())).or_insert((clock::now(), object.clone()));
         }
         let patch = match key.class() {
             _ if deletes => {

@@ -1,12 +1,18 @@
 //! The promises, judged from the model's objects.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
+    clock,
     kubelet::TOKEN,
     kubernetes::{HASH, hash_of, is_ready},
+    network::LATEST,
     release::{NAMESPACE, READS, Release, crashes, needs},
     store::{Change, Object, Store, is_deleting},
     world::Fleet,
@@ -18,6 +24,9 @@ use crate::{
         json::{self, Json},
     },
 };
+
+/// A late watch event, and then a late write.
+const UNSEEN: Duration = LATEST.saturating_mul(2);
 
 pub fn installation() -> ObjectKey {
     Kind::Installation.key("", "add-on")
@@ -34,10 +43,10 @@ pub struct Judge {
     /// Whether pods have been lost to something other than the rollout. Kubernetes makes those anew
     /// from the newest template, so P3 cannot be judged by counting.
     pub disturbed: bool,
-    /// Roles and bindings as they were before a user damaged them, until an operator rewrites them.
-    /// A right that one of them would still grant is lost through the user, since no precondition
-    /// can make a write to one object depend on another.
-    pub damaged: BTreeMap<ObjectKey, Object>,
+    /// Roles and bindings as they were before a user damaged them, and when that was. A right that
+    /// one of them would still grant is lost through the user, since no precondition can make a
+    /// write to one object depend on another. That excuse ends with a repair, or after `UNSEEN`.
+    pub damaged: BTreeMap<ObjectKey, (Timestamp, Object)>,
     /// What was created when the Installation was going or gone.
     posthumous: BTreeSet<ObjectKey>,
     /// The Installation's status when it was last seen.
@@ -78,8 +87,10 @@ impl Judge {
         if is_data(key) && change.after.as_deref().is_none_or(is_deleting) {
             return Some(format!("P6: {key} was deleted"));
         }
+        let recent = (self.damaged.values()).filter(|(at, _)| clock::now() <= *at + UNSEEN);
+        let excused = Vec::from_iter(recent.map(|(_, object)| object.clone()));
         store.all(Kind::Pod).iter().find_map(|pod| {
-            let loss = loss(store, &self.damaged, pod, change)?;
+            let loss = loss(store, &excused, pod, change)?;
             Some(format!("P2: {} has lost {loss}", ObjectKey::of(pod)))
         })
     }
@@ -134,12 +145,7 @@ impl Judge {
 }
 
 /// What a change has taken from a pod.
-fn loss(
-    store: &Store,
-    damaged: &BTreeMap<ObjectKey, Object>,
-    pod: &Value,
-    change: &Change,
-) -> Option<String> {
+fn loss(store: &Store, excused: &[Object], pod: &Value, change: &Change) -> Option<String> {
     pod["spec"].get("nodeName")?;
     if change.after.is_none() && needs(pod).contains(&change.key) {
         return Some(change.key.to_string());
@@ -151,7 +157,7 @@ fn loss(
     let now = [store.all(Kind::Role), store.all(Kind::RoleBinding)].concat();
     let others = now.iter().filter(|o| ObjectKey::of(o) != change.key);
     let before: Vec<_> = others.chain(&change.before).cloned().collect();
-    let undamaged: Vec<_> = now.iter().chain(damaged.values()).cloned().collect();
+    let undamaged: Vec<_> = now.iter().chain(excused).cloned().collect();
     (may_read(pod, &before) && !may_read(pod, &undamaged))
         .then(|| format!("its right to {}, with {}", pod.text(READS), change.key))
 }

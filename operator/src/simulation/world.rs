@@ -21,8 +21,9 @@ pub struct Fleet {
 pub struct World {
     pub store: Store,
     pub fleet: Fleet,
-    /// The pods that ran the newest template when their nodes died.
-    pub casualties: Vec<String>,
+    /// The pods that ran the newest template when their nodes died, each with the revision that
+    /// was being rolled out.
+    pub casualties: Vec<(i64, String)>,
     pub rng: fastrand::Rng,
     /// The share of requests and watch events that something happens to.
     pub fault_rate: f64,

@@ -91,11 +91,11 @@ async fn crash_at_requests(moment: Moment) {
                 _ if round == 0 || kills[index] > 0 => None,
                 _ => Some(rng.usize(1..=lengths[index])),
             };
-            let made;
-            (operator, made) = live_through(&cluster, operator, part, nth, moment).await;
+            let (made, killed);
+            (operator, made, killed) = live_through(&cluster, operator, part, nth, moment).await;
             println!("{part:?}: {made} requests, to be killed at number {nth:?}");
             lengths[index] = made;
-            kills[index] += usize::from(nth.is_some_and(|nth| made >= nth));
+            kills[index] += usize::from(killed);
         }
         uses.assert_no_pod_lacked_anything().await;
         if !kills.contains(&0) && (!soaking() || kills == kills_before) {
@@ -124,14 +124,15 @@ async fn clear_data(cluster: &Cluster) {
     }
 }
 
-/// Returns the operator that takes over, and how many requests the one given came to.
+/// Returns the operator that takes over, how many requests the one given came to, and whether it
+/// was killed at the Nth.
 async fn live_through(
     cluster: &Cluster,
     operator: Operator,
     part: Part,
     nth: Option<usize>,
     moment: Moment,
-) -> (Operator, usize) {
+) -> (Operator, usize, bool) {
     if part == Part::Adoption {
         cluster.kubectl_apply(&first().yaml()).await;
         cluster.wait_pods_ready(Sample::PODS, 3).await;
@@ -165,7 +166,7 @@ async fn live_through(
     if part == Part::Adoption {
         assert_eq!(pod_uids(cluster).await, pods);
     }
-    (operator, made)
+    (operator, made, killed)
 }
 
 /// Kills it at the request that is held, or else at the end of the part. Returns whether it was at
