@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures::{StreamExt, stream};
 use holdfast_e2e::{Addon, ArgoCd, Cluster, Process};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     figures::{Samples, row},
@@ -17,17 +17,17 @@ const IDLE: Duration = Duration::from_mins(10);
 const ROUNDS: usize = 3;
 const FOREIGN: usize = 10_000;
 
-/// The peak memory of a new operator that installs the add-on, several times over.
+/// The peak memory of a new operator that installs the add-on and removes it, several times over.
 async fn peaks(cluster: &Cluster, addon: &Addon) -> Samples {
     let mut peaks = Samples::default();
     for _ in 0..ROUNDS {
         let (operator, _) = install(cluster, addon).await;
-        peaks.push(operator.peak_mib());
         let purge = json!({"spec": {"deletionPolicy": "Purge"}});
         cluster.patch("Installation", &addon.name, purge).await;
         cluster
             .kubectl(&["delete", "installation", &addon.name])
             .await;
+        peaks.push(operator.peak_mib());
         super::retire(operator).await;
     }
     peaks
@@ -35,6 +35,8 @@ async fn peaks(cluster: &Cluster, addon: &Addon) -> Samples {
 
 pub async fn idle(cluster: &Cluster, addon: &Addon) -> Result<()> {
     let (operator, release) = install(cluster, addon).await;
+    // Argo CD is measured just after its sync, and so Holdfast at the larger of now and later.
+    let installed = operator.proportional_mib();
     let (mark, cpu) = (cluster.mark().await, operator.cpu_seconds());
     tokio::time::sleep(IDLE).await;
     let percent = 100.0 * (operator.cpu_seconds() - cpu) / IDLE.as_secs_f64();
@@ -52,7 +54,7 @@ pub async fn idle(cluster: &Cluster, addon: &Addon) -> Result<()> {
         met,
     );
 
-    let ours = operator.proportional_mib();
+    let ours = operator.proportional_mib().max(installed);
     release.remove(Tool::Holdfast).await;
     drop(operator);
     let argo_cd = ArgoCd::start(cluster)
@@ -85,28 +87,36 @@ pub async fn idle(cluster: &Cluster, addon: &Addon) -> Result<()> {
 
 pub async fn among_others(cluster: &Cluster, addon: &Addon) {
     let alone = peaks(cluster, addon).await;
+    let compare = async |work| {
+        let crowded = peaks(cluster, addon).await;
+        let ratio = crowded.over(&alone);
+        let measured =
+            format!("{ratio} times an empty cluster; {crowded:.1} MiB against {alone:.1} MiB");
+        row(work, measured, "at most 1.1", ratio.median() <= 1.1);
+    };
     // No scheduler has this name, so the pods cost the nodes nothing.
-    let pod = json!({"schedulerName": "none", "containers": [{"name": "main", "image": "none"}]});
+    let containers = json!([{"name": "main", "image": "none"}]);
+    let pod = json!({"kind": "Pod", "spec": {"schedulerName": "none", "containers": containers}});
     let text = json!({"text": "x".repeat(1000)});
-    for (kind, field, content) in [
-        ("Pod", "spec", &pod),
-        ("Secret", "stringData", &text),
-        ("ConfigMap", "data", &text),
-    ] {
-        let create = async |number| {
-            let metadata = json!({"namespace": "default", "name": format!("foreign-{number}")});
-            let object =
-                json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, field: content});
-            cluster.apply(&object).await;
-        };
-        stream::iter(0..FOREIGN)
-            .for_each_concurrent(16, &create)
-            .await;
+    let secret = json!({"kind": "Secret", "stringData": text});
+    for object in [&pod, &secret, &json!({"kind": "ConfigMap", "data": text})] {
+        crowd(cluster, "default", object).await;
     }
-    let crowded = peaks(cluster, addon).await;
-    let ratio = crowded.over(&alone);
-    let measured =
-        format!("{ratio} times an empty cluster; {crowded:.1} MiB against {alone:.1} MiB");
-    let work = "Peak memory among 10,000 each of foreign pods, Secrets and ConfigMaps";
-    row(work, measured, "at most 1.1", ratio.median() <= 1.1);
+    compare("Peak memory among 10,000 each of foreign pods, Secrets and ConfigMaps").await;
+
+    // These may use the add-on's objects, so the operator has to read them.
+    crowd(cluster, &addon.namespace, &pod).await;
+    compare("The same, with 10,000 more pods in the add-on's own namespace").await;
+}
+
+async fn crowd(cluster: &Cluster, namespace: &str, template: &Value) {
+    let create = async |number| {
+        let mut object = template.clone();
+        object["apiVersion"] = json!("v1");
+        object["metadata"] = json!({"namespace": namespace, "name": format!("foreign-{number}")});
+        cluster.apply(&object).await;
+    };
+    stream::iter(0..FOREIGN)
+        .for_each_concurrent(16, &create)
+        .await;
 }

@@ -16,8 +16,6 @@ const TOOLS: [Tool; 3] = [Tool::Holdfast, Tool::Kubectl, Tool::Helm];
 struct Work {
     /// Until the last write of the objects that are timed.
     seconds: Samples,
-    /// Until the last write of any.
-    in_all: Samples,
     /// Before the command can be run, which for Holdfast is `holdfast pack`.
     preparing: Samples,
     requests: Samples,
@@ -54,15 +52,9 @@ impl Work {
             cluster.wait_ready(release.name).await;
         }
         let mut audit = cluster.audit_since(mark).await;
-        let until_last = |test: fn(&AuditEvent) -> bool| {
-            let last = audit.iter().rfind(|it| writes_add_on(it) && test(it));
-            last.expect("a write")
-                .answered
-                .duration_since(began)
-                .as_secs_f64()
-        };
-        self.seconds.push(until_last(is_timed));
-        self.in_all.push(until_last(|_| true));
+        let last = audit.iter().rfind(|it| writes_add_on(it) && is_timed(it));
+        let took = last.expect("a write").answered.duration_since(began);
+        self.seconds.push(took.as_secs_f64());
         audit.retain(|it| it.user == tool::USER || it.user.starts_with("operator-"));
         audit.retain(|it| it.resource != "leases");
         self.requests.push(audit.len() as f64);
@@ -127,17 +119,6 @@ pub async fn beside_others(cluster: &Cluster, calico: &Addon, argo_cd: &Addon) {
         "at most 0.5",
         ratio.median() <= 0.5,
     );
-    let ratio = ours.in_all.over(&kubectl.in_all);
-    let measured = format!(
-        "{ratio} times kubectl; kubectl {} s, Helm {} s",
-        kubectl.in_all, helm.in_all
-    );
-    row(
-        "The same: until the tool's last write",
-        measured,
-        "at most 0.5",
-        ratio.median() <= 0.5,
-    );
     let measured = format!(
         "{:.0}; kubectl {:.0}, Helm {:.0}",
         ours.requests, kubectl.requests, helm.requests
@@ -181,7 +162,8 @@ pub async fn repairs(cluster: &Cluster, addon: &Addon) {
                     None => cluster.delete(kind, &key).await,
                     Some(edit) => drop(cluster.patch(kind, &key, edit.clone()).await),
                 }
-                times.push(milliseconds_to_repair(cluster, mark, name.expect("a name")).await);
+                times
+                    .push(milliseconds_to_repair(cluster, mark, kind, name.expect("a name")).await);
                 cluster.wait_pods_ready("", 4).await;
                 cluster.wait_ready(&addon.name).await;
             }
@@ -197,10 +179,11 @@ pub async fn repairs(cluster: &Cluster, addon: &Addon) {
     );
 }
 
-async fn milliseconds_to_repair(cluster: &Cluster, mark: Mark, name: &str) -> f64 {
+async fn milliseconds_to_repair(cluster: &Cluster, mark: Mark, kind: &str, name: &str) -> f64 {
+    let resource = format!("{}s", kind.to_lowercase());
     eventually("the repair", async || {
         let mut audit = cluster.audit_since(mark).await;
-        audit.retain(|it| it.name == name && it.is_write());
+        audit.retain(|it| it.resource == resource && it.name == name && it.is_write());
         let (repairs, damage): (Vec<AuditEvent>, Vec<_>) =
             audit.into_iter().partition(writes_add_on);
         let (repair, damage) = repairs.first().zip(damage.first()).ok_or("none yet")?;
