@@ -47,6 +47,9 @@ pub struct Judge {
     /// one of them would still grant is lost through the user, since no precondition can make a
     /// write to one object depend on another. That excuse ends with a repair, or after `UNSEEN`.
     pub damaged: BTreeMap<ObjectKey, (Timestamp, Object)>,
+    /// When each pod template came with an earlier term's late create. Until `UNSEEN` has passed, the
+    /// leader may not know of its pods.
+    latecomers: BTreeMap<String, Timestamp>,
     /// What was created when the Installation was going or gone.
     posthumous: BTreeSet<ObjectKey>,
     /// The Installation's status when it was last seen.
@@ -66,13 +69,17 @@ impl Judge {
         if self.damaged.contains_key(key) && grant(&change.before) != grant(&change.after) {
             self.damaged.remove(key);
         }
+        let leader = self.status.count("/term") as i64;
         let Some(before) = &change.before else {
+            if term < leader && key.class().pod_spec().is_some() {
+                let template = change.after.as_deref().map(hash_of);
+                (self.latecomers).extend(template.map(|hash| (hash, clock::now())));
+            }
             if current.is_none_or(|installation| is_deleting(&installation)) {
                 self.posthumous.insert(key.clone());
             }
             return None;
         };
-        let leader = self.status.count("/term") as i64;
         if term < leader && !self.is_allowed_late(change, before) {
             return Some(format!(
                 "P1: term {term} has changed {key} in term {leader}"
@@ -87,9 +94,16 @@ impl Judge {
         if is_data(key) && change.after.as_deref().is_none_or(is_deleting) {
             return Some(format!("P6: {key} was deleted"));
         }
-        let recent = (self.damaged.values()).filter(|(at, _)| clock::now() <= *at + UNSEEN);
+        self.lost_in_use(store, change)
+    }
+
+    fn lost_in_use(&self, store: &Store, change: &Change) -> Option<String> {
+        let is_recent = |at: &Timestamp| clock::now() <= *at + UNSEEN;
+        let recent = self.damaged.values().filter(|(at, _)| is_recent(at));
         let excused = Vec::from_iter(recent.map(|(_, object)| object.clone()));
-        store.all(Kind::Pod).iter().find_map(|pod| {
+        let mut pods = store.all(Kind::Pod);
+        pods.retain(|pod| !self.latecomers.get(pod.text(HASH)).is_some_and(is_recent));
+        pods.iter().find_map(|pod| {
             let loss = loss(store, &excused, pod, change)?;
             Some(format!("P2: {} has lost {loss}", ObjectKey::of(pod)))
         })
