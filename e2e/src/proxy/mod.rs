@@ -56,6 +56,8 @@ struct Entry {
 struct WatchOrders {
     cuts: u64,
     silences: u64,
+    /// A part of the path of those that were silenced last.
+    silenced: &'static str,
 }
 
 struct Shared {
@@ -135,9 +137,15 @@ impl Proxy {
 
     /// The watches that are open stay open, and deliver nothing more. New ones work.
     pub fn silence_watches(&self) {
-        self.shared
-            .watches
-            .send_modify(|orders| orders.silences += 1);
+        self.silence_watches_of("");
+    }
+
+    /// The same, for those that have this in their path.
+    pub fn silence_watches_of(&self, path: &'static str) {
+        self.shared.watches.send_modify(|orders| {
+            orders.silences += 1;
+            orders.silenced = path;
+        });
     }
 
     /// Closes every connection, and each new one, until [`Proxy::restore`].

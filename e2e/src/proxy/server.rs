@@ -92,7 +92,7 @@ async fn handle(shared: Arc<Shared>, request: http::Request<Incoming>) -> Result
     Ok(response.map(|body| {
         let body = body.map_err(Error::from).boxed_unsync();
         if request.is_watch() {
-            obeying(body, orders, at_opening)
+            obeying(body, request.uri.clone(), orders, at_opening)
         } else {
             body
         }
@@ -174,19 +174,26 @@ fn whole(bytes: Bytes) -> Body {
 }
 
 /// A watch's body, which breaks or falls silent when the test orders so.
-fn obeying(body: Body, orders: watch::Receiver<WatchOrders>, at_opening: WatchOrders) -> Body {
+fn obeying(
+    body: Body,
+    uri: http::Uri,
+    orders: watch::Receiver<WatchOrders>,
+    at_opening: WatchOrders,
+) -> Body {
     let frames = stream::unfold(
-        (BodyStream::new(body), orders),
-        move |(mut frames, mut orders)| async move {
+        (BodyStream::new(body), uri, orders),
+        move |(mut frames, uri, mut orders)| async move {
             loop {
                 let now = *orders.borrow_and_update();
                 if now.cuts != at_opening.cuts {
-                    return Some((Err(anyhow!("the watch is cut")), (frames, orders)));
+                    return Some((Err(anyhow!("the watch is cut")), (frames, uri, orders)));
                 }
+                let silent =
+                    now.silences != at_opening.silences && uri.path().contains(now.silenced);
                 tokio::select! {
                     biased;
                     changed = orders.changed() => changed.ok()?,
-                    frame = frames.next(), if now.silences == at_opening.silences => return Some((frame?, (frames, orders))),
+                    frame = frames.next(), if !silent => return Some((frame?, (frames, uri, orders))),
                 }
             }
         },

@@ -147,9 +147,12 @@ fn keep_meanwhile(pass: &mut Pass, key: &ObjectKey) -> Fact<Outcome> {
 
 fn judge(pass: &mut Pass, goal: &Revision) -> Fact<Health> {
     let mut total = Health::settled();
-    let verdicts = all(goal
-        .workloads()
-        .map(|workload| pods::judge(pass, goal, workload)))?;
+    let mut verdicts = all(goal.workloads().map(|it| pods::judge(pass, goal, it)))?;
+    // The soak may be the last step, and an upgrade that has ended is never rolled back.
+    if pass.soaks() && verdicts.iter().all(|health| health.done) {
+        let afresh = |workload| pods::judge_afresh(pass, goal, workload);
+        verdicts = all(goal.workloads().map(afresh))?;
+    }
     for (workload, mut health) in goal.workloads().zip(verdicts) {
         // The others' pods are only read now and then, which would set a mark that is never reached again.
         if pass.mode() != Mode::First && !pass.is_changing(goal, &workload.key) {

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use holdfast_crds::{Needed, RevisionRecord, RevisionRef};
 use jiff::Timestamp;
 
-use super::{Blocker, Fact, Pass, Unknown, facts::all};
+use super::{Blocker, Fact, Pass, Unknown, facts::all, time::duration};
 use crate::{object::ObjectKey, revision::Revision};
 
 const KEPT: usize = 10;
@@ -90,6 +90,11 @@ impl Pass<'_> {
         } else {
             Mode::Forward
         }
+    }
+
+    /// Whether this is an upgrade in which new pods have to last for a while.
+    pub fn soaks(&self) -> bool {
+        self.mode() == Mode::Forward && !duration(self.spec.upgrade.nodes.soak).is_zero()
     }
 
     pub fn goal_ref(&self) -> Option<&RevisionRef> {

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     labels,
     object::{Kind, Manifest, ObjectKey},
-    observed::{Live, NodeState, Pod, selector_of},
+    observed::{Live, NodeState, Pod, Workload, selector_of},
     revision::Revision,
 };
 
@@ -39,6 +39,19 @@ fn is_beyond_doubt(pass: &Pass, goal: &Revision, live: &Live) -> bool {
 }
 
 pub fn judge(pass: &Pass, goal: &Revision, manifest: &Manifest) -> Fact<Health> {
+    judge_by(Survey::take, pass, goal, manifest)
+}
+
+pub fn judge_afresh(pass: &Pass, goal: &Revision, manifest: &Manifest) -> Fact<Health> {
+    judge_by(Survey::take_afresh, pass, goal, manifest)
+}
+
+fn judge_by(
+    survey: fn(&Pass, &Live, &Workload) -> Fact<Option<Survey>>,
+    pass: &Pass,
+    goal: &Revision,
+    manifest: &Manifest,
+) -> Fact<Health> {
     let form = pass.form(goal, manifest);
     let live = pass
         .live(&manifest.key)
@@ -55,7 +68,7 @@ pub fn judge(pass: &Pass, goal: &Revision, manifest: &Manifest) -> Fact<Health> 
     if is_beyond_doubt(pass, goal, live) {
         return Ok(Health::settled());
     }
-    let Some(survey) = Survey::take(pass, live, workload)? else {
+    let Some(survey) = survey(pass, live, workload)? else {
         return Ok(Health::blocked(Blocker::waiting(
             &live.key,
             "its controller has not seen the change yet",

@@ -24,6 +24,22 @@ impl Survey {
     /// `None` until the workload's controller has seen its present spec.
     pub fn take(pass: &Pass, live: &Live, workload: &Workload) -> Fact<Option<Self>> {
         let pods = pass.facts.watch(&feed(&live.key, &workload.selector));
+        Self::of(pass, live, workload, pods)
+    }
+
+    /// For a step that rests on a soak. That is the absence of news, which a watch that is behind
+    /// would give too.
+    pub fn take_afresh(pass: &Pass, live: &Live, workload: &Workload) -> Fact<Option<Self>> {
+        let feed = feed(&live.key, &workload.selector);
+        Self::of(pass, live, workload, pass.facts.list(&feed, Age::Fresh))
+    }
+
+    fn of(
+        pass: &Pass,
+        live: &Live,
+        workload: &Workload,
+        pods: Fact<Objects>,
+    ) -> Fact<Option<Self>> {
         if !workload.observed {
             return pods.map(|_| None);
         }

@@ -1,6 +1,6 @@
 //! A bad release stops at one batch, and is taken back or halted.
 
-use holdfast_e2e::{Behaviour, Mark, Sample};
+use holdfast_e2e::{Behaviour, Mark, Sample, eventually};
 use jiff::SignedDuration;
 use serde_json::json;
 
@@ -193,6 +193,44 @@ async fn p3_the_soak_and_the_time_out_survive_a_restart_of_the_operator() {
     assert!(message.contains("no progress in 2s"), "{message}");
     site.wait_agents(&["v2"; 2]).await;
     assert_eq!(site.pods.reached("v3"), ["node-1"]);
+}
+
+#[tokio::test]
+async fn p3_a_crash_that_the_watch_has_not_shown_still_fails_the_soak() {
+    let site = Site::running(2, &v1()).await;
+    // More nodes follow the first soak. The other two are the last step of their upgrades.
+    for (tag, release, batch, reached) in [
+        ("v2", agent("v2"), 1, 1),
+        ("v3", agent("v3"), 2, 2),
+        ("v4", controller_version(v1(), "v4"), 1, 0),
+    ] {
+        let nodes = |soak| json!({"nodes": {"soak": soak, "batch": batch}});
+        site.release_with(&release, nodes("1h")).await;
+        site.says("Ready", &["must stay up until"]).await;
+
+        site.operator.proxy().silence_watches_of("/pods");
+        let image = Sample::image(tag);
+        site.simulated().set_image(&image, Behaviour::Crashes);
+        eventually("a crash loop", async || {
+            let pods = site.list("Pod", "").await;
+            let restarts = pods
+                .iter()
+                .filter_map(|pod| pod["status"]["containerStatuses"][0]["restartCount"].as_u64());
+            let most = restarts.max();
+            (most >= Some(3)).then_some(()).ok_or(format!("{most:?}"))
+        })
+        .await;
+        site.release_with(&release, nodes("1s")).await;
+        site.wait_status("to end the soak", |status| {
+            status["failure"].is_object() || status["rollout"].is_null()
+        })
+        .await;
+
+        site.operator.proxy().cut_watches();
+        assert_eq!(site.status().await["current"]["number"], 1, "{tag}");
+        site.reason("RolledBack").await;
+        assert_eq!(site.pods.reached(tag).len(), reached, "{tag}");
+    }
 }
 
 #[tokio::test]

@@ -11,7 +11,6 @@ use crate::{
         Pass,
         history::Mode,
         member::{Member, State},
-        time::duration,
     },
 };
 
@@ -96,11 +95,10 @@ pub fn next<'a>(pass: &Pass, census: &Census<'a>, budget: &Budget, unpromoted: b
     } else if unpromoted || !census.canaries_are_healthy() {
         (0, false)
     } else {
-        let soaked = !duration(pass.spec.upgrade.nodes.soak).is_zero();
         let since_canaries = census.new.len().saturating_sub(census.wave);
         (
             window::room(pass, census, budget.size),
-            soaked && census.wave > 0 && since_canaries < budget.size,
+            pass.soaks() && census.wave > 0 && since_canaries < budget.size,
         )
     };
 

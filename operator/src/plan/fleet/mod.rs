@@ -14,11 +14,10 @@ use holdfast_crds::Promotion;
 use serde_json::json;
 
 use super::{
-    Age, Blocker, Fact, Pass, Write,
+    Blocker, Fact, Pass, Write,
     health::Health,
     history::Mode,
     member::{Member, State},
-    pods,
     survey::Survey,
 };
 use crate::{
@@ -66,7 +65,7 @@ pub fn judge(
     manifest: &Manifest,
     live: &Live,
     workload: &Workload,
-    mut survey: Survey,
+    survey: Survey,
 ) -> Fact<Health> {
     if survey.hash.is_none() {
         return Ok(Health::blocked(Blocker::waiting(
@@ -78,14 +77,11 @@ pub fn judge(
     if !ends_soak {
         return Ok(health);
     }
-    // A soak is the absence of news, which a watch that has gone silent would give too.
-    survey.pods = pass
-        .facts
-        .list(&pods::feed(&live.key, &workload.selector), Age::Fresh)?;
+    let survey = Survey::take_afresh(pass, live, workload)?.unwrap_or(survey);
     Ok(step(pass, manifest, live, workload, &survey).0)
 }
 
-/// Also says whether the step is the first beyond the canaries.
+/// Also says whether the step rests on the canaries' soak.
 fn step(
     pass: &Pass,
     manifest: &Manifest,
@@ -123,7 +119,9 @@ fn step(
     // Until the DaemonSet is OnDelete, its own controller is deleting pods too.
     if rolls && live.mark(labels::ROLLING).is_some() {
         let next = batch::next(pass, &census, &budget, unpromoted);
-        ends_soak = next.ends_soak;
+        let is_canarys =
+            |old: &Member| (census.canaries()).any(|new| new.member.pod.node == old.pod.node);
+        ends_soak = next.ends_soak || pass.soaks() && relieved(&census).any(is_canarys);
         health
             .writes
             .extend(next.broken.iter().map(|old| Write::delete(old.live)));
