@@ -1,10 +1,12 @@
 //! How far the batch gets past a node that hangs.
 
-use holdfast_e2e::{Sample, eventually};
+use std::time::Duration;
+
+use holdfast_e2e::{Sample, consistently, eventually};
 use serde_json::json;
 
 use super::{
-    releases::{agent, v1},
+    releases::{agent, claim, v1},
     site::Site,
 };
 
@@ -105,4 +107,27 @@ async fn p3_a_node_that_hangs_takes_one_place_in_a_rollback_and_holds_up_no_othe
     site.ready().await;
     site.wait_agents(&["v1"; 5]).await;
     assert_eq!(site.pods.most_unserved("sample-node", |_| true), 2);
+}
+
+#[tokio::test]
+async fn p3_a_pod_that_an_earlier_rollout_left_starting_takes_a_place_in_a_rollback() {
+    let site = Site::running(3, &v1()).await;
+    site.simulated().hold_starts(&["node-3"]);
+    site.release(&agent("v2")).await;
+    site.wait_progress(&[("updated", 2), ("soaking", 1)]).await;
+    site.release(&v1()).await;
+    site.wait_progress(&[("soaking", 1), ("waiting", 2)]).await;
+
+    // Two more rollouts begin, to the same agent. The second is a rollback.
+    for release in [v1().with(claim("none")), v1()] {
+        site.release(&release).await;
+        site.says("Ready", &["node-3", "not ready"]).await;
+        consistently(Duration::from_secs(2), "one node out", async || {
+            let out = site.pods.most_unserved("sample-node", |_| true);
+            (out == 1).then_some(()).ok_or(format!("{out} are out"))
+        })
+        .await;
+    }
+    site.simulated().hold_starts(&[]);
+    site.wait_agents(&["v1"; 3]).await;
 }

@@ -100,6 +100,8 @@ fn step(
         .extend(census.aside.iter().map(|member| member.live.clone()));
     health.progress = census.progress();
     health.wake_at(census.timer);
+    let awaited_until = |new| window::awaited_until(pass, new);
+    health.wake_at(census.new.iter().filter_map(awaited_until).min());
     let trouble = census.trouble(pass, key);
     health.done = trouble.is_none() && census.old.is_empty();
     if !health.done || !census.skipped.is_empty() {

@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::census::{Census, New};
 use crate::{
@@ -15,8 +15,12 @@ use crate::{
         Pass,
         history::Mode,
         member::{Member, State},
+        time::later,
     },
 };
+
+/// How long a pod may be starting before a rollback takes it for one that was unwell already.
+const START: SignedDuration = SignedDuration::from_mins(1);
 
 /// A node's zone and name, which put the nodes in order.
 type Place<'a> = (Option<&'a str>, &'a str);
@@ -35,6 +39,7 @@ pub fn room<'a>(pass: &Pass, census: &'a Census<'a>, size: usize) -> usize {
     let counts = |new: &&New| {
         pass.mode() != Mode::Back
             || pass.is_fresh(new.member.live.created) && new.state != State::Crashing
+            || awaited_until(pass, new).is_some()
     };
     let (healthy, starting): (Vec<_>, Vec<_>) =
         (census.new.iter().filter(counts)).partition(|new| new.state == State::Healthy);
@@ -61,6 +66,14 @@ pub fn room<'a>(pass: &Pass, census: &'a Census<'a>, size: usize) -> usize {
     let done = (healthy.iter().filter(|new| !new.canary))
         .map(|new| (place(new.member), new.member.live.created));
     room_at(turn, size, &busy.collect(), done)
+}
+
+/// For a pod that was starting when the rollback began, as one may be that an earlier rollout made.
+pub fn awaited_until(pass: &Pass, new: &New) -> Option<Timestamp> {
+    let created = new.member.live.created;
+    let is_starting = new.state != State::Healthy && !is_unwell(new);
+    let is_awaited = pass.mode() == Mode::Back && !pass.is_fresh(created) && is_starting;
+    Some(later(created, START)).filter(|until| is_awaited && pass.now < *until)
 }
 
 /// `turn` is the first node that still has an old pod. Each that is `done` comes with the time when
