@@ -14,8 +14,17 @@ use crate::{
 
 pub const HASH: &str = "/metadata/labels/controller-revision-hash";
 
+/// As in Kubernetes, annotations that have been emptied are the same as none.
 pub fn hash_of(workload: &Value) -> String {
-    Digest::of(workload.at("/spec/template")).short()
+    let template = workload.at("/spec/template");
+    let annotations = template.at("/metadata/annotations").as_object();
+    let annotations = annotations.filter(|map| !map.is_empty());
+    Digest::of(&(
+        template.at("/metadata/labels"),
+        annotations,
+        &template["spec"],
+    ))
+    .short()
 }
 
 fn owner_of(object: &Value) -> &str {

@@ -1,6 +1,6 @@
 //! The way between an operator and the model, on which requests are late, lost or answered late.
 
-use std::{convert::Infallible, io, time::Duration};
+use std::{convert::Infallible, io, sync::Arc, time::Duration};
 
 use futures::stream;
 use http::{Request, Response};
@@ -31,6 +31,15 @@ enum Fate {
     CutAndLate(Duration),
     AnsweredLate(Duration),
     ReplyLost,
+}
+
+/// How a request has come to the model.
+#[derive(Clone, Copy, Default)]
+pub struct Arrival {
+    pub term: i64,
+    pub delay: Duration,
+    /// Whether it is so late that its sender has given it up.
+    pub given_up: bool,
 }
 
 impl World {
@@ -93,9 +102,20 @@ async fn exchange(world: Shared, term: i64, call: Call) -> io::Result<Response<B
         _ => latency,
     };
     // What has been sent arrives, whatever becomes of its sender.
+    let sender = Arc::new(());
+    let waiting = Arc::downgrade(&sender);
     let delivery = tokio::spawn(async move {
         sleep(delay).await;
-        deliver(world, term, call, delay)
+        let given_up = delay > latency && waiting.upgrade().is_none();
+        deliver(
+            world,
+            call,
+            Arrival {
+                term,
+                delay,
+                given_up,
+            },
+        )
     });
     match fate {
         Fate::CutAndLate(_) | Fate::ReplyLost => return broken(),
@@ -107,11 +127,11 @@ async fn exchange(world: Shared, term: i64, call: Call) -> io::Result<Response<B
     Ok(response)
 }
 
-fn deliver(world: Shared, term: i64, call: Call, delay: Duration) -> Response<Body> {
+fn deliver(world: Shared, call: Call, arrival: Arrival) -> Response<Body> {
     if let Some(from) = call.watches_from() {
         return Response::new(watch(world, call, from));
     }
-    match world.lock().serve(term, &call, delay) {
+    match world.lock().serve(&call, arrival) {
         Ok(object) => reply(200, object.to_string()),
         Err(status) => reply(status.count("/code") as u16, status.to_string()),
     }

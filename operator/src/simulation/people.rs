@@ -138,9 +138,11 @@ impl World {
                 let mut spec = pod["spec"].clone();
                 spec.unset("/containers/0/args");
                 let metadata = json!({"namespace": key.namespace, "name": key.name});
-                let pod =
+                let mut copy =
                     json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
-                self.store.put(pod);
+                // The copy of a pod that the leader cannot know of yet is no better known.
+                copy.set(HASH, pod.text(HASH));
+                self.store.put(copy);
             }
             _ => self.store.remove(&key),
         }

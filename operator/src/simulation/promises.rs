@@ -12,7 +12,7 @@ use super::{
     clock,
     kubelet::TOKEN,
     kubernetes::{HASH, hash_of, is_ready},
-    network::LATEST,
+    network::{Arrival, LATEST},
     release::{NAMESPACE, READS, Release, crashes, needs},
     store::{Change, Object, Store, is_deleting},
     world::Fleet,
@@ -47,9 +47,11 @@ pub struct Judge {
     /// one of them would still grant is lost through the user, since no precondition can make a
     /// write to one object depend on another. That excuse ends with a repair, or after `UNSEEN`.
     pub damaged: BTreeMap<ObjectKey, (Timestamp, Object)>,
-    /// When each pod template came with an earlier term's late create. Until `UNSEEN` has passed, the
-    /// leader may not know of its pods.
+    /// When each pod template came with a late create. Until `UNSEEN` has passed, the leader may not
+    /// know of its pods.
     latecomers: BTreeMap<String, Timestamp>,
+    /// The nodes that had no working agent when each of its templates was written.
+    open_nodes: BTreeMap<String, BTreeSet<String>>,
     /// What was created when the Installation was going or gone.
     posthumous: BTreeSet<ObjectKey>,
     /// The Installation's status when it was last seen.
@@ -60,7 +62,13 @@ pub struct Judge {
 
 impl Judge {
     /// P1, P2 and P6, for one change that an operator has made.
-    pub fn after_write(&mut self, store: &Store, term: i64, change: &Change) -> Option<String> {
+    pub fn after_write(
+        &mut self,
+        store: &Store,
+        arrival: Arrival,
+        change: &Change,
+    ) -> Option<String> {
+        let term = arrival.term;
         let (key, current) = (&change.key, store.get(&installation()).ok());
         let grant = |object: &Option<Object>| {
             let object = object.as_ref()?;
@@ -71,7 +79,7 @@ impl Judge {
         }
         let leader = self.status.count("/term") as i64;
         let Some(before) = &change.before else {
-            if term < leader && key.class().pod_spec().is_some() {
+            if (term < leader || arrival.given_up) && key.class().pod_spec().is_some() {
                 let template = change.after.as_deref().map(hash_of);
                 (self.latecomers).extend(template.map(|hash| (hash, clock::now())));
             }
@@ -90,6 +98,13 @@ impl Judge {
                 self.inherited = current.items("/status/batch").to_vec();
             }
             self.status = current["status"].clone();
+        }
+        if let Some(hash) = change.after.as_deref().map(hash_of)
+            && key.class() == Kind::DaemonSet
+            && hash != hash_of(before)
+        {
+            let open = self.open_nodes.entry(hash).or_default();
+            open.extend(nodes_with_no_working_agent(store));
         }
         if is_data(key) && change.after.as_deref().is_none_or(is_deleting) {
             return Some(format!("P6: {key} was deleted"));
@@ -132,30 +147,52 @@ impl Judge {
     /// P3, for one change that an operator has made: no working agent goes while a batch of nodes
     /// has none. An agent that crashes is no loss, and its node is not counted.
     pub fn over_budget(&self, store: &Store, fleet: Fleet, change: &Change) -> Option<String> {
-        let is_agent = |pod: &Value| {
-            pod.text("/metadata/ownerReferences/0/kind") == "DaemonSet"
-                && pod["kind"] == "Pod"
-                && !is_deleting(pod)
-        };
-        (change.before.as_ref())
-            .filter(|pod| is_agent(pod) && is_ready(pod) && !crashes(pod) && !self.disturbed)?;
+        (change.before.as_ref()).filter(|pod| is_working_agent(pod) && !self.disturbed)?;
         let pods = store.all(Kind::Pod);
         let serving = (pods.iter()).filter(|pod| is_agent(pod) && (is_ready(pod) || crashes(pod)));
         let out = fleet.nodes - serving.count();
         (out > fleet.batch).then(|| format!("P3: {out} nodes have no agent, with {}", change.key))
     }
 
-    /// P3, after pods have been made.
+    /// P3, after pods have been made. A crashing release reaches one canary, or else only nodes that
+    /// had no working agent when it came.
     pub fn after_controllers(&self, store: &Store) -> Option<String> {
-        let mut templates = BTreeSet::new();
-        let pods = store.all(Kind::Pod);
-        let second = (pods.iter().filter(|pod| crashes(pod) && !self.disturbed))
-            .find(|pod| !templates.insert(pod.text(HASH)))?;
+        let mut pods = store.all(Kind::Pod);
+        pods.retain(|pod| crashes(pod) && !self.disturbed);
+        let was_open = |pod: &Value| {
+            let nodes = self.open_nodes.get(pod.text(HASH));
+            nodes.is_some_and(|nodes| nodes.contains(pod.text("/spec/nodeName")))
+        };
+        let has_company =
+            |pod: &Value| (pods.iter().filter(|it| it.text(HASH) == pod.text(HASH))).count() > 1;
+        let second = pods
+            .iter()
+            .rfind(|pod| has_company(pod) && !was_open(pod))?;
         let node = second.text("/spec/nodeName");
         Some(format!(
             "P3: a crashing release has reached a second node, {node}"
         ))
     }
+}
+
+fn is_agent(pod: &Value) -> bool {
+    pod.text("/metadata/ownerReferences/0/kind") == "DaemonSet"
+        && pod["kind"] == "Pod"
+        && !is_deleting(pod)
+}
+
+fn is_working_agent(pod: &Value) -> bool {
+    is_agent(pod) && is_ready(pod) && !crashes(pod)
+}
+
+fn nodes_with_no_working_agent(store: &Store) -> Vec<String> {
+    let mut agents = store.all(Kind::Pod);
+    agents.retain(|pod| is_working_agent(pod));
+    let nodes = store.all(Kind::Node).into_iter();
+    let names = nodes.map(|node| ObjectKey::of(&node).name);
+    names
+        .filter(|node| !agents.iter().any(|pod| pod["spec"]["nodeName"] == *node))
+        .collect()
 }
 
 /// What a change has taken from a pod.

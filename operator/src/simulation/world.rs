@@ -1,10 +1,10 @@
 //! All that the tasks of one run share.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{clock, promises::Judge, rules::Answer, server::Call, store::Store};
+use super::{clock, network::Arrival, promises::Judge, rules::Answer, server::Call, store::Store};
 use crate::object::{Kind, json::Json};
 
 pub type Shared = Arc<Mutex<World>>;
@@ -63,7 +63,8 @@ impl World {
     }
 
     /// Carries out the request of a term's leader, and judges what it has changed.
-    pub fn serve(&mut self, term: i64, call: &Call, delay: Duration) -> Answer {
+    pub fn serve(&mut self, call: &Call, arrival: Arrival) -> Answer {
+        let Arrival { term, delay, .. } = arrival;
         self.requests += 1;
         if self.requests > MOST_REQUESTS {
             self.breach(format!("P7: the requests do not end: {call}"));
@@ -79,7 +80,7 @@ impl World {
             self.tell(format_args!(
                 "term {term}, after {delay:.1?}: {call} {said}"
             ));
-            let breach = (self.judge.after_write(&self.store, term, &change))
+            let breach = (self.judge.after_write(&self.store, arrival, &change))
                 .or_else(|| self.judge.over_budget(&self.store, self.fleet, &change));
             if let Some(breach) = breach {
                 self.breach(breach);

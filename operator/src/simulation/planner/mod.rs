@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 
 use super::{
     clock,
+    network::Arrival,
     promises::{self, installation},
     release::Release,
     rules::Verb,
@@ -127,7 +128,7 @@ impl Run {
         let seen = store.log.len();
         let answer = store.write(&verb, &write.key, &body, false);
         for change in &store.log[seen..] {
-            assert_eq!(judge.after_write(store, 0, change), None);
+            assert_eq!(judge.after_write(store, Arrival::default(), change), None);
         }
         if let Err(status) = &answer {
             let refusal = Refusal::read(&serde_json::from_value(status.clone()).unwrap(), &body);
