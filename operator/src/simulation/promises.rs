@@ -47,8 +47,8 @@ pub struct Judge {
     /// one of them would still grant is lost through the user, since no precondition can make a
     /// write to one object depend on another. That excuse ends with a repair, or after `UNSEEN`.
     pub damaged: BTreeMap<ObjectKey, (Timestamp, Object)>,
-    /// When each pod template came with a late create. Until `UNSEEN` has passed, the leader may not
-    /// know of its pods.
+    /// When each pod template came with a late create. The leader may not know of its pods until it
+    /// writes to that workload, or `UNSEEN` has passed.
     latecomers: BTreeMap<String, Timestamp>,
     /// The nodes that had no working agent when each of its templates was written.
     open_nodes: BTreeMap<String, BTreeSet<String>>,
@@ -92,6 +92,9 @@ impl Judge {
             return Some(format!(
                 "P1: term {term} has changed {key} in term {leader}"
             ));
+        }
+        if term >= leader && key.class().pod_spec().is_some() {
+            self.latecomers.remove(&hash_of(before));
         }
         if let Some(current) = current.filter(|_| *key == installation()) {
             if current["status"]["term"] != self.status["term"] {

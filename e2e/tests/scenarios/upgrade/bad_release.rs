@@ -1,5 +1,7 @@
 //! A bad release stops at one batch, and is taken back or halted.
 
+use std::time::Instant;
+
 use holdfast_e2e::{Behaviour, Mark, Sample, eventually};
 use jiff::SignedDuration;
 use serde_json::json;
@@ -199,13 +201,19 @@ async fn p3_the_soak_and_the_time_out_survive_a_restart_of_the_operator() {
 async fn p3_a_crash_that_the_watch_has_not_shown_still_fails_the_soak() {
     let site = Site::running(2, &v1()).await;
     // More nodes follow the first soak. The other two are the last step of their upgrades.
-    for (tag, release, batch, reached) in [
-        ("v2", agent("v2"), 1, 1),
-        ("v3", agent("v3"), 2, 2),
-        ("v4", controller_version(v1(), "v4"), 1, 0),
+    for (tag, release, batch, agents) in [
+        ("v2", agent("v2"), 1, ["v2", "v2", "v1"]),
+        ("v3", agent("v3"), 3, ["v3"; 3]),
+        ("v4", controller_version(v1(), "v4"), 1, ["v1"; 3]),
     ] {
-        let nodes = |soak| json!({"nodes": {"soak": soak, "batch": batch}});
-        site.release_with(&release, nodes("1h")).await;
+        let nodes = |seconds| json!({"nodes": {"soak": format!("{seconds}s"), "batch": batch}});
+        let began = Instant::now();
+        site.release_with(&release, nodes(3600)).await;
+        site.says("Ready", &["must stay up until"]).await;
+        if tag == "v2" {
+            site.simulated().add("joined", &[]).await;
+        }
+        site.wait_agents(&agents).await;
         site.says("Ready", &["must stay up until"]).await;
 
         site.operator.proxy().silence_watches_of("/pods");
@@ -220,7 +228,8 @@ async fn p3_a_crash_that_the_watch_has_not_shown_still_fails_the_soak() {
             (most >= Some(3)).then_some(()).ok_or(format!("{most:?}"))
         })
         .await;
-        site.release_with(&release, nodes("1s")).await;
+        let until_just_after_now = nodes(began.elapsed().as_secs());
+        site.release_with(&release, until_just_after_now).await;
         site.wait_status("to end the soak", |status| {
             status["failure"].is_object() || status["rollout"].is_null()
         })
@@ -229,6 +238,7 @@ async fn p3_a_crash_that_the_watch_has_not_shown_still_fails_the_soak() {
         site.operator.proxy().cut_watches();
         assert_eq!(site.status().await["current"]["number"], 1, "{tag}");
         site.reason("RolledBack").await;
+        let reached = agents.iter().filter(|it| **it == tag).count();
         assert_eq!(site.pods.reached(tag).len(), reached, "{tag}");
     }
 }

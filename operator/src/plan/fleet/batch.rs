@@ -57,8 +57,6 @@ pub struct Next<'a> {
     /// These serve nobody, so they cost no budget, and a fix is not stuck behind the fault it fixes.
     pub broken: Vec<&'a Member<'a>>,
     pub batch: Vec<&'a Member<'a>>,
-    /// Whether the batch is the first after the canaries have soaked.
-    pub ends_soak: bool,
 }
 
 pub fn next<'a>(pass: &Pass, census: &Census<'a>, budget: &Budget, unpromoted: bool) -> Next<'a> {
@@ -89,17 +87,13 @@ pub fn next<'a>(pass: &Pass, census: &Census<'a>, budget: &Budget, unpromoted: b
     });
 
     let reached = census.canaries().count() + census.in_flight();
-    let (room, ends_soak) = if reached < census.wave {
+    let room = if reached < census.wave {
         old.retain(|member| census.is_candidate(member));
-        (room_for_canaries(census, budget, reached), false)
+        room_for_canaries(census, budget, reached)
     } else if unpromoted || !census.canaries_are_healthy() {
-        (0, false)
+        0
     } else {
-        let since_canaries = census.new.len().saturating_sub(census.wave);
-        (
-            window::room(pass, census, budget.size),
-            pass.soaks() && census.wave > 0 && since_canaries < budget.size,
-        )
+        window::room(pass, census, budget.size)
     };
 
     let first_zone = old.first().map(|member| zone(member));
@@ -107,11 +101,7 @@ pub fn next<'a>(pass: &Pass, census: &Census<'a>, budget: &Budget, unpromoted: b
         old.retain(|member| Some(zone(member)) == first_zone);
     }
     old.truncate(room);
-    Next {
-        broken,
-        ends_soak: ends_soak && !old.is_empty(),
-        batch: old,
-    }
+    Next { broken, batch: old }
 }
 
 /// A pod that has only stopped being Ready since the upgrade began may be its victim, or be having a

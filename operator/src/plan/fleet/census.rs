@@ -13,6 +13,7 @@ use crate::{
         history::Mode,
         member::{Member, State},
         survey::Survey,
+        time::{duration, later},
     },
 };
 
@@ -219,6 +220,18 @@ impl<'a> Census<'a> {
             .filter(|new| new.state == State::Healthy)
             .count()
             >= self.wave
+    }
+
+    /// Whether a pod counts as having soaked, with nothing to show that the watch was alive until then.
+    /// A pod that was made later shows that, as events come in order.
+    pub fn has_unwitnessed_soak(&self, pass: &Pass) -> bool {
+        let soak = duration(pass.spec.upgrade.nodes.soak);
+        let newest = self.new.last().map(|new| new.member.live.created);
+        let has_soaked =
+            |new: &&New| new.state == State::Healthy && (new.canary || new.member.pod.restarts > 0);
+        let mut ends = (self.new.iter().filter(has_soaked))
+            .filter_map(|new| Some(later(new.member.pod.up_since?, soak)));
+        pass.soaks() && ends.any(|end| newest <= Some(end))
     }
 
     pub fn progress(&self) -> usize {

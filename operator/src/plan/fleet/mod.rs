@@ -81,7 +81,7 @@ pub fn judge(
     Ok(step(pass, manifest, live, workload, &survey).0)
 }
 
-/// Also says whether the step rests on the canaries' soak.
+/// Also says whether the step rests on a soak that the watch may not have seen out.
 fn step(
     pass: &Pass,
     manifest: &Manifest,
@@ -121,9 +121,8 @@ fn step(
     // Until the DaemonSet is OnDelete, its own controller is deleting pods too.
     if rolls && live.mark(labels::ROLLING).is_some() {
         let next = batch::next(pass, &census, &budget, unpromoted);
-        let is_canarys =
-            |old: &Member| (census.canaries()).any(|new| new.member.pod.node == old.pod.node);
-        ends_soak = next.ends_soak || pass.soaks() && relieved(&census).any(is_canarys);
+        let goes_on = !next.batch.is_empty() || relieved(&census).next().is_some();
+        ends_soak = goes_on && census.has_unwitnessed_soak(pass);
         health
             .writes
             .extend(next.broken.iter().map(|old| Write::delete(old.live)));
