@@ -53,7 +53,7 @@ const MUTANTS: [Mutant; 5] = [
     Mutant {
         protection: "The soak",
         promise: "P3",
-        file: "plan/pods.rs",
+        file: "plan/member.rs",
         from: "if must_soak || self.pod.restarts > 0",
         to: "if false",
     },
