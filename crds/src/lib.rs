@@ -21,8 +21,8 @@ pub use site::{Ignore, Image, Mirror, Patch, Target};
 pub use source::{Bundle, NamespacedName, Oci, Source};
 pub use spec::{Adopt, DeletionPolicy, Dependency, Installation, InstallationSpec};
 pub use status::{
-    DaemonSetProgress, EventMark, Failure, Held, InstallationStatus, Intent, KindRef, Ledger,
-    Needed, PullCheck, RevisionRecord, RevisionRef, Rollout, SecretRecord,
+    DaemonSetProgress, EventMark, Failure, Held, InstallationStatus, Intent, Irreversible, KindRef,
+    Ledger, Needed, PullCheck, RevisionRecord, RevisionRef, Rollout, SecretRecord, WorkloadRecord,
 };
 pub use upgrade::{DeploymentStrategy, Nodes, OnFailure, Promotion, Replace, Upgrade};
 

@@ -133,9 +133,16 @@ pub struct Rollout {
     pub progressed: Option<Time>,
     /// The most progress that it has made, in objects and pods.
     pub progress: i64,
-    /// Whether the pull check that needs this revision's own credentials is behind it.
+    /// Whether the checks of pods and images that need this revision's own objects are behind it.
     #[serde(skip_serializing_if = "is_default")]
     pub pulled: bool,
+    /// Since when a workload has lacked pods that its controller should have made.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pods_missing: Option<Time>,
+    /// The add-on's webhooks that fail open, as they were down and in the way of a rollback. True for
+    /// one whose pods have yet to serve; the others fail open until the rollback ends.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failing_open: BTreeMap<String, bool>,
 }
 
 /// The failure of the target revision.
@@ -263,6 +270,47 @@ pub struct Ledger {
     /// The newest Event.
     #[serde(skip_serializing_if = "is_default")]
     pub event: Option<EventMark>,
+    /// The files and keys of the sources that were empty when a revision was last accepted.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(with = "Vec<String>")]
+    pub empty_files: BTreeSet<String>,
+    /// How the workloads were before the upgrade that is under way.
+    #[serde(skip_serializing_if = "is_default")]
+    pub workloads: BTreeMap<String, WorkloadRecord>,
+    /// The objects that this upgrade has replaced, and that its rollback may replace again.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(with = "Vec<String>")]
+    pub replaced: BTreeSet<String>,
+    /// By the UID of their object, the changes that a rollback could not undo.
+    #[serde(skip_serializing_if = "is_default")]
+    pub irreversible: BTreeMap<String, Irreversible>,
+}
+
+/// How a workload was before an upgrade.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct WorkloadRecord {
+    /// How many of its pods were Ready.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ready: i32,
+    /// How long those had taken to turn Ready, in seconds.
+    #[serde(skip_serializing_if = "is_default")]
+    pub start_seconds: i64,
+    /// The node of each pod that was unhealthy. It is empty for a pod that had none, or was missing.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unhealthy: Vec<String>,
+}
+
+/// Fields of one object that keep the values which a failed revision gave them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Irreversible {
+    /// A digest of the manifest that they differ from.
+    pub manifest: String,
+    /// The fields, as JSON pointers.
+    pub fields: Vec<String>,
 }
 
 /// The check that new images pull.
@@ -277,6 +325,9 @@ pub struct PullCheck {
     /// What the last failure was.
     #[serde(skip_serializing_if = "is_default")]
     pub message: Option<String>,
+    /// Why the check could not be made, if it could not.
+    #[serde(skip_serializing_if = "is_default")]
+    pub skipped: Option<String>,
     /// When the present try began, or the next one begins.
     #[serde(skip_serializing_if = "is_default")]
     pub start: Option<Time>,

@@ -22,6 +22,14 @@ pub struct Upgrade {
     #[schemars(extend("x-kubernetes-validations" = [{"rule": "duration(self) >= duration('1s')", "message": "timeout must be at least 1s"}]))]
     pub timeout: Duration,
 
+    /// How long a new pod may take to turn Ready once a serving pod has been stopped for it. By
+    /// default, the longest of a fifth of `timeout`, what the pod's probes allow, and three times what
+    /// the old pod took.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", length(max = 48), pattern(DURATION))]
+    #[schemars(extend("x-kubernetes-validations" = [{"rule": "duration(self) >= duration('1s')", "message": "startLimit must be at least 1s"}]))]
+    pub start_limit: Option<Duration>,
+
     /// What follows a failure: `Rollback` returns to the last healthy revision, and `Halt` stops
     /// where it is.
     pub on_failure: OnFailure,
@@ -43,6 +51,7 @@ impl Default for Upgrade {
     fn default() -> Self {
         Self {
             timeout: time::Duration::from_secs(600).into(),
+            start_limit: None,
             on_failure: OnFailure::default(),
             deployment_strategy: DeploymentStrategy::default(),
             replace: Replace::default(),

@@ -5,6 +5,11 @@ pub const MANAGER: &str = "holdfast";
 /// The field manager of merge patches, whose fields must not count as applied.
 pub const PATCH_MANAGER: &str = "holdfast-patch";
 
+/// The name of the Lease, in the operator's namespace.
+pub const LEASE: &str = "holdfast";
+/// How the name of each Secret that stores a revision begins.
+pub const REVISION_PREFIX: &str = "revision-";
+
 /// Label: the Installation that an object belongs to.
 pub const INSTALLATION: &str = "holdfast.dev/installation";
 /// Label: which manifest an object was last written from, and in which form.
@@ -24,6 +29,8 @@ pub const GENERATED: &str = "holdfast.dev/generated";
 pub const REVISION_OF: &str = "holdfast.dev/revision-of";
 /// Label: the number of that revision.
 pub const REVISION: &str = "holdfast.dev/revision";
+/// Label: how many Secrets that revision is cut into.
+pub const CHUNKS: &str = "holdfast.dev/chunks";
 /// Label: the Installation that `pack` made a piece for, by which those of old releases can be found.
 pub const PACKED_FOR: &str = "holdfast.dev/packed-for";
 
@@ -35,10 +42,12 @@ pub const EXPIRES: &str = "holdfast.dev/expires";
 pub const RETRY: &str = "holdfast.dev/retry";
 /// Annotation on an Installation: the revision that may go past its canaries.
 pub const PROMOTE: &str = "holdfast.dev/promote";
+/// Annotation on an Installation: the files that `pack` found empty, a line each.
+pub const EMPTY_FILES: &str = "holdfast.dev/empty-files";
 /// Annotation on the Lease: the replica that raised the term.
 pub const TERM_HOLDER: &str = "holdfast.dev/term-holder";
 /// The annotations that a summary keeps. Under any other name, only a label counts.
-pub const ANNOTATIONS: [&str; 3] = [EXPIRES, RETRY, PROMOTE];
+pub const ANNOTATIONS: [&str; 4] = [EXPIRES, RETRY, PROMOTE, EMPTY_FILES];
 
 /// Finalizer on an Installation: deleting it leaves the operator something to do.
 pub const FINALIZER: &str = "holdfast.dev/uninstall";

@@ -19,5 +19,6 @@ mod revision;
 #[cfg(test)]
 mod simulation;
 mod source;
+mod text;
 
 pub use cli::main;

@@ -650,6 +650,18 @@ spec:
                     - Safe
                     - Always
                     type: string
+                  startLimit:
+                    description: |-
+                      How long a new pod may take to turn Ready once a serving pod has been stopped for it. By
+                      default, the longest of a fifth of `timeout`, what the pod's probes allow, and three times what
+                      the old pod took.
+                    maxLength: 48
+                    nullable: true
+                    pattern: ^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: startLimit must be at least 1s
+                      rule: duration(self) >= duration('1s')
                   timeout:
                     default: 10m
                     description: How long a rollout may go without progress before it has failed.
@@ -871,6 +883,11 @@ spec:
                       type: string
                     description: For each Job that has completed, the digest of its manifest.
                     type: object
+                  emptyFiles:
+                    description: The files and keys of the sources that were empty when a revision was last accepted.
+                    items:
+                      type: string
+                    type: array
                   event:
                     description: The newest Event.
                     nullable: true
@@ -884,6 +901,23 @@ spec:
                         format: date-time
                         nullable: true
                         type: string
+                    type: object
+                  irreversible:
+                    additionalProperties:
+                      description: Fields of one object that keep the values which a failed revision gave them.
+                      properties:
+                        fields:
+                          default: []
+                          description: The fields, as JSON pointers.
+                          items:
+                            type: string
+                          type: array
+                        manifest:
+                          default: ''
+                          description: A digest of the manifest that they differ from.
+                          type: string
+                      type: object
+                    description: By the UID of their object, the changes that a rollback could not undo.
                     type: object
                   kinds:
                     description: The kinds of which this Installation may have objects.
@@ -914,6 +948,10 @@ spec:
                         description: What the last failure was.
                         nullable: true
                         type: string
+                      skipped:
+                        description: Why the check could not be made, if it could not.
+                        nullable: true
+                        type: string
                       start:
                         description: When the present try began, or the next one begins.
                         format: date-time
@@ -924,6 +962,11 @@ spec:
                         description: A digest of what is being checked.
                         type: string
                     type: object
+                  replaced:
+                    description: The objects that this upgrade has replaced, and that its rollback may replace again.
+                    items:
+                      type: string
+                    type: array
                   retry:
                     description: The last value of the annotation `holdfast.dev/retry` that was acted on.
                     nullable: true
@@ -940,6 +983,26 @@ spec:
                     additionalProperties:
                       type: string
                     description: The UIDs of ServiceAccounts and webhook configurations, by which a replaced one is seen.
+                    type: object
+                  workloads:
+                    additionalProperties:
+                      description: How a workload was before an upgrade.
+                      properties:
+                        ready:
+                          description: How many of its pods were Ready.
+                          format: int32
+                          type: integer
+                        startSeconds:
+                          description: How long those had taken to turn Ready, in seconds.
+                          format: int64
+                          type: integer
+                        unhealthy:
+                          description: The node of each pod that was unhealthy. It is empty for a pod that had none, or was missing.
+                          items:
+                            type: string
+                          type: array
+                      type: object
+                    description: How the workloads were before the upgrade that is under way.
                     type: object
                 type: object
               observedGeneration:
@@ -995,6 +1058,18 @@ spec:
                 description: The rollout or rollback under way.
                 nullable: true
                 properties:
+                  failingOpen:
+                    additionalProperties:
+                      type: boolean
+                    description: |-
+                      The add-on's webhooks that fail open, as they were down and in the way of a rollback. True for
+                      one whose pods have yet to serve; the others fail open until the rollback ends.
+                    type: object
+                  podsMissing:
+                    description: Since when a workload has lacked pods that its controller should have made.
+                    format: date-time
+                    nullable: true
+                    type: string
                   progress:
                     default: 0
                     description: The most progress that it has made, in objects and pods.
@@ -1006,7 +1081,7 @@ spec:
                     nullable: true
                     type: string
                   pulled:
-                    description: Whether the pull check that needs this revision's own credentials is behind it.
+                    description: Whether the checks of pods and images that need this revision's own objects are behind it.
                     type: boolean
                   started:
                     description: When it began.

@@ -11,7 +11,7 @@ use clap::builder::styling::{AnsiColor, Style};
 use jiff::SignedDuration;
 use serde::Serialize;
 
-use crate::{plan::tidy, source::yaml};
+use crate::{source::yaml, text};
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -56,7 +56,10 @@ impl Output {
     /// Prints `data` in the format that was asked for, or else its `lines`.
     pub fn show(self, data: &impl Serialize, lines: impl FnOnce() -> Vec<Line>) -> Result<()> {
         match self.format {
-            Some(Format::Json) => print(&format!("{:#}\n", serde_json::to_value(data)?)),
+            Some(Format::Json) => print(&text::escaped(&format!(
+                "{:#}\n",
+                serde_json::to_value(data)?
+            ))),
             Some(Format::Yaml) => print(&yaml::write(&serde_json::to_value(data)?)),
             None => print_lines(&lines()),
         }
@@ -96,7 +99,7 @@ impl Line {
 }
 
 pub fn safe(text: &str) -> String {
-    tidy(text, usize::MAX)
+    text::one_line(text, usize::MAX)
 }
 
 /// Lines up the cells of each column. A row ends at its last cell that holds anything.

@@ -2,7 +2,7 @@
 
 mod pieces;
 
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::{anyhow, ensure};
 use holdfast_crds::InstallationSpec;
@@ -10,7 +10,11 @@ use serde_json::{Value, json};
 
 use super::output;
 use crate::{
-    object::{Kind, ObjectKey, json::Json},
+    labels,
+    object::{
+        Kind, ObjectKey,
+        json::{self, Json},
+    },
     render,
     source::{self, Document, Reader, yaml},
 };
@@ -42,11 +46,18 @@ pub struct Pack {
 
 impl Pack {
     pub fn run(self) -> anyhow::Result<()> {
-        let objects = self.wrap(self.read()?)?;
+        let (documents, empty) = self.read()?;
+        let mut objects = self.wrap(documents)?;
+        // Only the operator knows whether such a file has held objects before.
+        if let Some(installation) = objects.last_mut().filter(|_| !empty.is_empty()) {
+            let annotation = json::child("/metadata/annotations", labels::EMPTY_FILES);
+            installation.set(&annotation, Vec::from_iter(empty).join("\n"));
+        }
         output::print(&stream(&objects))
     }
 
-    fn read(&self) -> anyhow::Result<Vec<Document>> {
+    /// Also returns the names of the empty files.
+    fn read(&self) -> anyhow::Result<(Vec<Document>, BTreeSet<String>)> {
         let mut reader = Reader::default();
         for path in &self.paths {
             if path.as_os_str() == "-" {
@@ -59,12 +70,13 @@ impl Pack {
                 reader.add_files(source::read_path(path)?)?;
             }
         }
+        let empty = std::mem::take(&mut reader.empty);
         let documents = reader.finish()?;
         ensure!(
             !documents.is_empty(),
             "the input is empty: it holds no objects"
         );
-        Ok(documents)
+        Ok((documents, empty))
     }
 
     /// The ConfigMaps and Secrets that hold the manifests, if any are needed, then the Installation.
@@ -72,7 +84,10 @@ impl Pack {
         // What the operator is sure to refuse is better refused now, by the user's own file and line.
         let mut spec = InstallationSpec::default();
         spec.namespace = self.namespace.as_deref().unwrap_or("default").into();
-        render::render(&spec, documents.clone(), &Default::default()).map_err(|e| anyhow!(e))?;
+        let rendered = render::render(&spec, documents.clone(), &Default::default());
+        for warning in rendered.map_err(|e| anyhow!(e))?.warnings {
+            output::complain("warning", warning);
+        }
 
         // Objects are written anew, since a comment or an anchor in the text may hold a secret.
         let (secrets, plain): (Vec<_>, Vec<_>) = documents

@@ -72,8 +72,8 @@ impl Plan {
         let mut spec = (installation.stored.spec.clone()).map_err(|what| {
             anyhow::anyhow!("this holdfast does not understand {what}; use a newer one")
         })?;
-        let unchecked = match files.take_in(&mut spec.sources) {
-            Ok(unchecked) => unchecked,
+        let taken = match files.take_in(&mut spec.sources) {
+            Ok(taken) => taken,
             Err(error) => return Ok(Preview::refused(error)),
         };
         let bundle_dir = self.bundle_dir.clone();
@@ -83,10 +83,11 @@ impl Plan {
         );
         let settings = source::Settings { bundle_dir };
         let Input {
-            wanted, warnings, ..
+            wanted, mut notes, ..
         } = controller::load(&session.cluster, &settings, &spec).await;
-        let warnings = [warnings, unchecked].concat();
-        let answer = session.ask(installation, &wanted, &warnings, plan::preview);
+        notes.warnings.extend(taken.warnings);
+        notes.empty_files.extend(taken.empty_files);
+        let answer = session.ask(installation, &wanted, &notes, plan::preview);
         let preview = match answer.await? {
             Ok(preview) => preview,
             // These say nothing of the revision, only that we could not look.

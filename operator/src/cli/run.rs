@@ -1,6 +1,12 @@
 //! `holdfast run`: the operator.
 
-use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    io::{self, Write},
+    net::SocketAddr,
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Context as _, Result};
 use tokio::{
@@ -15,7 +21,7 @@ use crate::{
     controller::{self, Context},
     leadership::Election,
     report::{Health, server},
-    source,
+    source, text,
 };
 
 #[derive(clap::Args)]
@@ -131,10 +137,25 @@ fn start_logging(format: LogFormat) {
     ));
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
-        .with_writer(std::io::stderr)
+        .with_writer(|| SafeStderr)
         .with_target(false);
     match format {
-        LogFormat::Text => log.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Text => log.with_ansi(false).init(),
         LogFormat::Json => log.json().flatten_event(true).with_span_list(false).init(),
+    }
+}
+
+/// The log quotes names and messages that come from manifests. Each entry is written whole.
+struct SafeStderr;
+
+impl Write for SafeStderr {
+    fn write(&mut self, entry: &[u8]) -> io::Result<usize> {
+        let safe = text::escaped(&String::from_utf8_lossy(entry));
+        io::stderr().write_all(safe.as_bytes())?;
+        Ok(entry.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stderr().flush()
     }
 }

@@ -14,10 +14,10 @@ use crate::{
         Cluster, Memory, Observer,
         api::{Api, ApiError, Request, escape},
     },
-    leadership::LEASE,
+    labels::LEASE,
     object::{Kind, json::Json},
     observed::{Live, Stored},
-    plan::{Blocker, Fact, Feed, News, Unknown, Wanted, World},
+    plan::{Blocker, Fact, Feed, News, SourceNotes, Unknown, Wanted, World},
 };
 
 pub const INSTALLATIONS: &str = "/apis/holdfast.dev/v1/installations";
@@ -129,7 +129,7 @@ impl Session {
         &self,
         installation: &Installation,
         wanted: &Wanted,
-        warnings: &[String],
+        notes: &SourceNotes,
         question: fn(&World) -> Fact<T>,
     ) -> Result<Result<T, Blocker>> {
         let mut observer = Observer::new(self.cluster.clone(), installation.name(), Arc::default());
@@ -139,7 +139,8 @@ impl Session {
                 installation: &installation.live,
                 stored: &installation.stored,
                 wanted,
-                warnings,
+                notes,
+                operator_namespace: &self.namespace,
                 news: &news,
                 facts,
                 now: self.cluster.api.now(),

@@ -3,16 +3,19 @@
 //! Each API version is asked for by itself, when it is needed, so a broken aggregated API troubles
 //! only those who use it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use holdfast_crds::KindRef;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
 use kube::core::Status;
 use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::api::{Api, ApiError, Request, escape, found};
-use crate::{object::ObjectKey, plan::Resource};
+use crate::{
+    object::{ObjectKey, group_of},
+    plan::Resource,
+};
 
 pub struct Discovery {
     api: Api,
@@ -62,6 +65,41 @@ impl Discovery {
             .lock()
             .insert(api_version.into(), kinds.collect());
         Ok(())
+    }
+
+    /// Each kind that the namespace controller would delete, at its group's preferred version.
+    pub async fn namespaced_kinds(&self) -> Result<Vec<KindRef>, ApiError> {
+        let groups = self
+            .api
+            .send::<APIGroupList>(Request::get("/apis"))
+            .await?
+            .body
+            .groups;
+        let versions = groups.into_iter().flat_map(|group| {
+            let versions = group.preferred_version.into_iter().chain(group.versions);
+            versions.map(|version| version.group_version)
+        });
+        let mut kinds = BTreeMap::new();
+        for api_version in versions.chain(["v1".into()]).collect::<Vec<_>>() {
+            let list = self
+                .api
+                .send::<APIResourceList>(Request::get(root(&api_version)))
+                .await;
+            // An aggregated API that is down keeps the namespace controller waiting too.
+            let list = match list {
+                Err(error) if matches!(error.code(), Some(404 | 503)) => continue,
+                list => list?.body,
+            };
+            for resource in list.resources {
+                let allows = |verb: &str| resource.verbs.iter().any(|it| it == verb);
+                if resource.namespaced && allows("list") && allows("delete") {
+                    let id = (group_of(&api_version).to_string(), resource.kind.clone());
+                    let (api_version, kind) = (api_version.clone(), resource.kind);
+                    kinds.entry(id).or_insert(KindRef { api_version, kind });
+                }
+            }
+        }
+        Ok(kinds.into_values().collect())
     }
 
     /// The path of a kind's objects in one namespace, or in all if that is empty.

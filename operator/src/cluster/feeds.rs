@@ -220,6 +220,13 @@ impl Feeds {
                 .into_iter()
                 .filter_map(|owner| entry.subscribers.get(owner?));
             concerned.for_each(|notify| notify(Some(&live.key)));
+        } else if let (labels::REVISION_OF, Some(owner)) =
+            (feed.labels.as_str(), live.owners.first())
+        {
+            let concerned = entry.subscribers.get(&owner.name);
+            concerned
+                .into_iter()
+                .for_each(|notify| notify(Some(&live.key)));
         } else {
             entry
                 .subscribers

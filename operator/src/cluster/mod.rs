@@ -34,7 +34,9 @@ pub struct Cluster {
     pub store: Store,
     pub claims: Claims,
     pub metrics: Arc<Metrics>,
-    /// The operator's own namespace and pod.
+    /// The operator's own namespace.
+    pub namespace: String,
+    /// The operator's own pod.
     pub replica: crate::leadership::Replica,
 }
 
@@ -46,6 +48,7 @@ impl Cluster {
             feeds: Arc::new(Feeds::new(api.clone(), discovery.clone(), metrics.clone())),
             store: Store::new(api.clone(), namespace),
             claims: Claims::default(),
+            namespace: namespace.into(),
             replica: crate::leadership::Replica::new(api.clone(), namespace, pod),
             api,
             discovery,

@@ -43,6 +43,12 @@ pub async fn select(
     if !feed.name.is_empty() {
         request = request.query("fieldSelector", &format!("metadata.name={}", feed.name));
     }
+    if !feed.regarding.is_empty() {
+        request = request.query(
+            "fieldSelector",
+            &format!("involvedObject.uid={}", feed.regarding),
+        );
+    }
     Ok(request.query("labelSelector", &feed.labels))
 }
 

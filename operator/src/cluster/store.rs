@@ -17,16 +17,16 @@ use serde_json::{Value, json};
 
 use super::{
     api::{Api, ApiError, Request, escape, found},
-    read::METADATA_LIST,
+    read::{METADATA, METADATA_LIST},
 };
 use crate::{
     blocking::blocking,
     labels,
-    object::{
-        Manifest,
-        json::{self, Json},
+    object::{Kind, Manifest, json::Json},
+    observed::{
+        Live,
+        revision_secrets::{self, stem},
     },
-    observed::Live,
     plan::Blocker,
     revision::Revision,
 };
@@ -50,14 +50,20 @@ struct Entry<V> {
     ignored: Option<BTreeSet<String>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     config_mark: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    budgeted: bool,
 }
 
 fn encode(revision: &Revision) -> Vec<u8> {
-    let entries = revision.manifests().map(|manifest| Entry {
-        manifest: manifest.body(),
-        ignored: revision.ignored.get(&manifest.key).cloned(),
-        config_mark: revision.config_marks.get(&manifest.key).cloned(),
-    });
+    let entries = revision
+        .manifests()
+        .chain(&revision.hooks)
+        .map(|manifest| Entry {
+            manifest: manifest.body(),
+            ignored: revision.ignored.get(&manifest.key).cloned(),
+            config_mark: revision.config_marks.get(&manifest.key).cloned(),
+            budgeted: revision.budgeted.contains(&manifest.key),
+        });
     let json = serde_json::to_vec(&Contents {
         objects: entries.collect(),
     })
@@ -68,7 +74,7 @@ fn encode(revision: &Revision) -> Vec<u8> {
         .expect("memory takes what is written")
 }
 
-/// `None` if it is damaged. The parser's own message is dropped, as it may quote a Secret.
+/// `None` if it is damaged, or its digest does not begin with `digest`. The parser's own message is dropped, as it may quote a Secret.
 fn decode(bytes: &[u8], digest: &str) -> Option<Revision> {
     let mut json = Vec::new();
     GzDecoder::new(bytes)
@@ -77,21 +83,22 @@ fn decode(bytes: &[u8], digest: &str) -> Option<Revision> {
         .ok()?;
     let contents: Contents<Value> = serde_json::from_slice(&json).ok()?;
     let (mut manifests, mut ignored, mut marks) = (Vec::new(), Vec::new(), Vec::new());
+    let mut budgeted = BTreeSet::new();
     for entry in contents.objects {
         let manifest = Manifest::new(entry.manifest);
+        budgeted.extend(entry.budgeted.then(|| manifest.key.clone()));
         ignored.extend(entry.ignored.map(|paths| (manifest.key.clone(), paths)));
         marks.extend(entry.config_mark.map(|mark| (manifest.key.clone(), mark)));
         manifests.push(manifest);
     }
     let mut revision = Revision::new(manifests, ignored.into_iter().collect());
     revision.config_marks = marks.into_iter().collect();
-    (revision.digest.to_string() == digest).then_some(revision)
-}
-
-/// The digest is in the name so that what a crashed or deposed leader left is never in the way.
-fn stem(uid: &str, number: i64, digest: &str) -> String {
-    let digest = digest.strip_prefix("sha256:").unwrap_or(digest);
-    format!("revision-{uid}-{number}-{digest:.12}-")
+    revision.budgeted = budgeted;
+    revision
+        .digest
+        .to_string()
+        .starts_with(digest)
+        .then_some(revision)
 }
 
 pub struct Store {
@@ -111,11 +118,12 @@ impl Store {
         owner: &Live,
         at: &RevisionRef,
         revision: Arc<Revision>,
-    ) -> Result<(), ApiError> {
+    ) -> Result<Vec<Live>, ApiError> {
         let bytes = blocking(move || encode(&revision))
             .await
             .map_err(ApiError::no_answer)?;
         let count = bytes.chunks(CHUNK).len().to_string();
+        let mut saved = Vec::new();
         for (index, chunk) in bytes.chunks(CHUNK).enumerate() {
             let secret = json!({
                 "apiVersion": "v1",
@@ -124,7 +132,7 @@ impl Store {
                 "immutable": true,
                 "metadata": {
                     "name": format!("{}{index}", stem(&owner.uid, at.number, &at.digest)),
-                    "labels": {labels::REVISION_OF: owner.uid, labels::REVISION: at.number.to_string()},
+                    "labels": {labels::REVISION_OF: owner.uid, labels::REVISION: at.number.to_string(), labels::CHUNKS: count},
                     "ownerReferences": [owner.as_owner(false)],
                 },
                 "data": {
@@ -133,16 +141,60 @@ impl Store {
                     "chunk": ByteString(chunk.into()),
                 },
             });
-            match self
-                .api
-                .json(Request::post(self.secrets.clone(), &secret))
-                .await
-            {
-                Err(error) if error.code() != Some(409) => return Err(error),
-                _ => {}
+            let request = Request::post(self.secrets.clone(), &secret).accept(METADATA);
+            match self.api.json(request).await {
+                Ok(secret) => saved.push(Live::read(&Kind::Secret.v1(), &secret)),
+                Err(error) if error.code() == Some(409) => {}
+                Err(error) => return Err(error),
             }
         }
-        Ok(())
+        Ok(saved)
+    }
+
+    /// The Secrets of an Installation's revisions, as metadata.
+    async fn list(&self, uid: &str) -> Result<Vec<Live>, ApiError> {
+        let request = Request::get(self.secrets.clone())
+            .accept(METADATA_LIST)
+            .query("labelSelector", &format!("{}={uid}", labels::REVISION_OF));
+        let list = self.api.json(request).await?;
+        let secrets = list.items("/items").iter();
+        Ok(secrets
+            .map(|it| Live::read(&Kind::Secret.v1(), it))
+            .collect())
+    }
+
+    async fn delete(&self, name: &str, preconditions: Value) -> Result<(), ApiError> {
+        let path = format!("{}/{}", self.secrets, escape(name));
+        let request = Request::delete(path, &json!({"preconditions": preconditions}));
+        found(self.api.json(request).await).map(drop)
+    }
+
+    /// Deletes the chunks of a revision that has lost some. They may not fit those of another encoding.
+    pub(super) async fn discard(&self, uid: &str, at: &RevisionRef) -> Result<(), ApiError> {
+        let (stem, left) = (stem(uid, at.number, &at.digest), self.list(uid).await?);
+        if revision_secrets::is_whole(uid, at, &left) {
+            return Ok(());
+        }
+        for secret in left.iter().filter(|it| it.key.name.starts_with(&stem)) {
+            self.delete(&secret.key.name, json!({"uid": secret.uid}))
+                .await?;
+        }
+        // A first chunk that has lost its labels is in no list.
+        self.delete(&format!("{stem}0"), json!({})).await
+    }
+
+    /// For an Installation whose status no longer lists its revisions. The newest comes first.
+    pub async fn load_all(&self, uid: &str) -> Result<Vec<Arc<Revision>>, ApiError> {
+        let secrets = self.list(uid).await?;
+        let named: BTreeSet<_> = secrets
+            .iter()
+            .filter_map(revision_secrets::revision_of)
+            .collect();
+        let mut revisions = Vec::new();
+        for at in named.iter().rev() {
+            revisions.extend(self.load(uid, at).await?.ok().map(Arc::new));
+        }
+        Ok(revisions)
     }
 
     pub async fn load(
@@ -191,30 +243,16 @@ impl Store {
         uid: &str,
         listed: &[RevisionRecord],
     ) -> Result<(), ApiError> {
-        let selector = format!("{}={uid}", labels::REVISION_OF);
-        let request = Request::get(self.secrets.clone())
-            .accept(METADATA_LIST)
-            .query("labelSelector", &selector);
         let last = listed.last().map_or(0, |record| record.number);
-        for secret in self.api.json(request).await?.items("/items") {
-            let (meta, number) = (
-                secret.at("/metadata"),
-                secret.text(&json::label(labels::REVISION)),
-            );
-            let name = meta.text("/name");
-            if number.parse().is_ok_and(|number: i64| number <= last)
-                && !listed
-                    .iter()
-                    .any(|record| name.starts_with(&stem(uid, record.number, &record.digest)))
+        for secret in self.list(uid).await? {
+            let name = &secret.key.name;
+            let is_listed =
+                |it: &RevisionRecord| name.starts_with(&stem(uid, it.number, &it.digest));
+            if revision_secrets::revision_of(&secret).is_some_and(|at| at.number <= last)
+                && !listed.iter().any(is_listed)
             {
-                let seen =
-                    json!({"uid": meta.at("/uid"), "resourceVersion": meta.at("/resourceVersion")});
-                let path = format!("{}/{}", self.secrets, escape(name));
-                found(
-                    self.api
-                        .json(Request::delete(path, &json!({"preconditions": seen})))
-                        .await,
-                )?;
+                let seen = json!({"uid": secret.uid, "resourceVersion": secret.version});
+                self.delete(name, seen).await?;
             }
         }
         Ok(())

@@ -87,17 +87,26 @@ impl<'a> Writer<'a> {
         (self.installation.clone(), self.stored.clone())
     }
 
+    /// With `again`, what is left of the revision's Secrets makes way first.
     pub async fn record(
         &self,
         at: &RevisionRef,
         revision: Arc<Revision>,
+        again: bool,
     ) -> Result<(), WriteError> {
         self.term.check()?;
-        Ok(self
-            .cluster
-            .store
-            .save(&self.installation, at, revision)
-            .await?)
+        let (store, owner) = (&self.cluster.store, &self.installation);
+        if again {
+            tracing::warn!(
+                revision = at.number,
+                "its Secrets have been deleted, and are stored again"
+            );
+            store.discard(&owner.uid, at).await?;
+        }
+        for secret in store.save(owner, at, revision).await? {
+            self.cluster.feeds.learn(&Arc::new(secret));
+        }
+        Ok(())
     }
 
     /// Stores the status and makes the writes. `stored` is called between the two.

@@ -17,7 +17,7 @@ use crate::{
     labels,
     object::{group_of, json::Json},
     observed::{Live, Stored},
-    plan::{Blocker, Fact, Facts, Feed, Unknown, Wanted},
+    plan::{Blocker, Fact, Facts, Feed, SourceNotes, Unknown, Wanted},
     render,
     source::{self, Document, SourceError},
 };
@@ -27,7 +27,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Input {
     pub wanted: Wanted,
-    pub warnings: Vec<String>,
+    pub notes: SourceNotes,
     /// Whether the scope of some kind had to be guessed.
     provisional: bool,
 }
@@ -36,7 +36,7 @@ impl From<Blocker> for Input {
     fn from(blocker: Blocker) -> Self {
         Self {
             wanted: Err(blocker),
-            warnings: Vec::new(),
+            notes: SourceNotes::default(),
             provisional: true,
         }
     }
@@ -49,7 +49,7 @@ pub async fn load(
 ) -> Input {
     let api = cluster.api.acting_as(spec.service_account.as_ref());
     let rendered = match source::read(&api, settings, &spec.sources).await {
-        Ok(documents) => render(cluster, spec, documents).await,
+        Ok((documents, empty)) => render(cluster, spec, documents, empty).await,
         Err(SourceError::Invalid(why)) => Err(Blocker::InvalidSource(why)),
         Err(SourceError::Unavailable(why)) => Err(Blocker::SourceUnavailable(why)),
         Err(SourceError::DigestMismatch(why)) => Err(Blocker::DigestMismatch(why)),
@@ -61,6 +61,7 @@ async fn render(
     cluster: &Cluster,
     spec: &InstallationSpec,
     documents: Vec<Document>,
+    empty_files: BTreeSet<String>,
 ) -> Result<Input, Blocker> {
     let unavailable = |error: &dyn ToString| Blocker::SourceUnavailable(error.to_string());
     let discovery = &cluster.discovery;
@@ -108,7 +109,10 @@ async fn render(
         .map_err(Blocker::InvalidSource)?;
     Ok(Input {
         wanted: Ok(Arc::new(rendered.revision)),
-        warnings: rendered.warnings,
+        notes: SourceNotes {
+            warnings: rendered.warnings,
+            empty_files,
+        },
         provisional,
     })
 }

@@ -156,12 +156,12 @@ impl Worker {
         let wanted = self.unstored.as_ref().unwrap_or(&input.wanted);
         let decide = |facts: &dyn plan::Facts| {
             basis(facts)?;
-            let warnings = &input.warnings;
             plan::plan(&World {
                 installation,
                 stored,
                 wanted,
-                warnings,
+                notes: &input.notes,
+                operator_namespace: &self.context.cluster.namespace,
                 news,
                 facts,
                 now: api.now(),
@@ -185,12 +185,18 @@ impl Worker {
         if plan.finalizer {
             writer.set_finalizer(true).await?;
         }
-        for (at, revision) in plan.record {
-            if let Err(error) = writer.record(&at, revision.clone()).await {
+        // What cannot be stored holds up the upgrade until the next retry, and no repair.
+        let lost = plan.restore.into_iter().filter(|_| self.unstored.is_none());
+        let lost = Vec::from_iter(lost.map(|it| (it, true)));
+        for ((at, revision), again) in lost
+            .into_iter()
+            .chain(plan.record.into_iter().map(|it| (it, false)))
+        {
+            if let Err(error) = writer.record(&at, revision.clone(), again).await {
                 if let WriteError::Api(refusal) = &error
                     && refusal.is_refusal()
                 {
-                    let finding = format!("the revision cannot be stored: {refusal}");
+                    let finding = format!("revision {} cannot be stored: {refusal}", at.number);
                     self.unstored = Some(Err(Blocker::Preflight(vec![finding])));
                 }
                 return Err(error);

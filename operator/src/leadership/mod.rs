@@ -32,12 +32,12 @@ use crate::{
         api::{Request, escape, found},
     },
     labels,
+    labels::LEASE,
     report::Health,
 };
 pub use replica::Replica;
 pub use term::{Deposed, Term};
 
-pub const LEASE: &str = "holdfast";
 const RETRY: Duration = Duration::from_millis(500);
 
 pub struct Election {

@@ -32,15 +32,20 @@ macro_rules! kinds {
 
 kinds! {
     ConfigMap: "",
+    Event: "",
+    LimitRange: "",
     Namespace: "",
     Node: "",
     PersistentVolume: "",
     PersistentVolumeClaim: "",
     Pod: "",
+    ResourceQuota: "",
     Secret: "",
     Service: "",
     ServiceAccount: "",
     MutatingWebhookConfiguration: "admissionregistration.k8s.io",
+    ValidatingAdmissionPolicy: "admissionregistration.k8s.io",
+    ValidatingAdmissionPolicyBinding: "admissionregistration.k8s.io",
     ValidatingWebhookConfiguration: "admissionregistration.k8s.io",
     CustomResourceDefinition: "apiextensions.k8s.io",
     APIService: "apiregistration.k8s.io",
@@ -52,8 +57,11 @@ kinds! {
     CronJob: "batch",
     Job: "batch",
     Installation: "holdfast.dev",
+    Ingress: "networking.k8s.io",
     IngressClass: "networking.k8s.io",
+    NetworkPolicy: "networking.k8s.io",
     RuntimeClass: "node.k8s.io",
+    PodDisruptionBudget: "policy",
     ClusterRole: "rbac.authorization.k8s.io",
     ClusterRoleBinding: "rbac.authorization.k8s.io",
     Role: "rbac.authorization.k8s.io",
@@ -111,6 +119,17 @@ impl Kind {
     /// Whether it makes the apiserver call a Service.
     pub fn is_hook(self) -> bool {
         self.is_webhook() || self == Self::APIService
+    }
+
+    /// Whether it can make the apiserver refuse a write or a pod.
+    pub fn is_admission(self) -> bool {
+        use Kind::*;
+        self.is_hook()
+            || matches!(self, LimitRange | ResourceQuota)
+            || matches!(
+                self,
+                ValidatingAdmissionPolicy | ValidatingAdmissionPolicyBinding
+            )
     }
 
     /// Whether deleting it can lose data, so that only `Purge` does (P6).

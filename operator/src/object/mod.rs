@@ -1,7 +1,10 @@
 //! An object's identity, and its manifest.
 
+pub mod csi;
+pub mod hooks;
 pub mod json;
 mod kind;
+pub mod quantity;
 pub mod references;
 
 use std::{fmt, sync::Arc};
@@ -45,6 +48,29 @@ impl ObjectKey {
 
     pub fn class(&self) -> Kind {
         Kind::of(&self.group, &self.kind)
+    }
+
+    /// Whether a CRD defines its kind.
+    pub fn is_custom(&self) -> bool {
+        // The API groups of CRDs have a dot, and these few of Kubernetes' own do too.
+        const BUILT_IN: [&str; 14] = [
+            "admissionregistration",
+            "apiextensions",
+            "apiregistration",
+            "certificates",
+            "coordination",
+            "discovery",
+            "events",
+            "flowcontrol.apiserver",
+            "networking",
+            "node",
+            "rbac.authorization",
+            "resource",
+            "scheduling",
+            "storage",
+        ];
+        let stem = self.group.strip_suffix(".k8s.io");
+        self.group.contains('.') && !stem.is_some_and(|stem| BUILT_IN.contains(&stem))
     }
 
     /// `namespace/name`, or the name alone.

@@ -6,7 +6,7 @@ use holdfast_crds::KindRef;
 use serde_json::Value;
 
 use super::{
-    Kind, Manifest, ObjectKey,
+    Kind, Manifest, ObjectKey, csi,
     json::{self, Json},
 };
 
@@ -57,7 +57,7 @@ pub fn used_by_pod(namespace: &str, spec: &Value) -> BTreeSet<ObjectKey> {
         }
     }
     for volume in spec.items("/volumes") {
-        add(Kind::CSIDriver, "", volume.text("/csi/driver"));
+        add(Kind::CSIDriver, "", csi::driver_of(volume));
         let claim = volume.text("/persistentVolumeClaim/claimName");
         add(Kind::PersistentVolumeClaim, namespace, claim);
         add(Kind::ConfigMap, namespace, volume.text("/configMap/name"));
@@ -79,7 +79,7 @@ pub fn used_by_pod(namespace: &str, spec: &Value) -> BTreeSet<ObjectKey> {
     used
 }
 
-/// The driver and the Secrets that a PersistentVolume names.
+/// The driver, the class and the Secrets that a PersistentVolume names.
 pub fn used_by_volume(volume: &Value) -> BTreeSet<ObjectKey> {
     let csi = volume.at("/spec/csi");
     let secrets = csi.as_object().into_iter().flatten();
@@ -88,13 +88,67 @@ pub fn used_by_volume(volume: &Value) -> BTreeSet<ObjectKey> {
         let name = format!("volume.kubernetes.io/provisioner-deletion-secret-{part}");
         volume.text(&json::child("/metadata/annotations", &name))
     };
+    let migrated_to = volume.text("/metadata/annotations/pv.kubernetes.io~1migrated-to");
+    let drivers = [csi::driver_of(volume.at("/spec")), migrated_to];
     secrets
         .filter(|(field, _)| field.ends_with("SecretRef"))
         .map(|(_, secret)| Kind::Secret.key(secret.text("/namespace"), secret.text("/name")))
         .chain([Kind::Secret.key(noted("namespace"), noted("name"))])
-        .chain([Kind::CSIDriver.key("", csi.text("/driver"))])
+        .chain(drivers.map(|driver| Kind::CSIDriver.key("", driver)))
+        .chain([Kind::StorageClass.key("", volume.text("/spec/storageClassName"))])
         .filter(|key| !key.name.is_empty())
         .collect()
+}
+
+/// The objects without which a pod cannot start, each with the key that it takes from it, if any.
+pub fn required_by_pod<'a>(namespace: &str, spec: &'a Value) -> BTreeSet<(ObjectKey, &'a str)> {
+    let mut required = BTreeSet::new();
+    let mut add = |kind: Kind, reference: &'a Value, name: &str| {
+        if !reference.text(name).is_empty() && reference.at("/optional") != true {
+            let items = reference.items("/items").iter();
+            let keys = items.chain([reference]).map(|item| item.text("/key"));
+            required.extend(keys.map(|key| (kind.key(namespace, reference.text(name)), key)));
+        }
+    };
+    for container in containers(spec) {
+        for env in container.items("/env") {
+            add(
+                Kind::ConfigMap,
+                env.at("/valueFrom/configMapKeyRef"),
+                "/name",
+            );
+            add(Kind::Secret, env.at("/valueFrom/secretKeyRef"), "/name");
+        }
+        for from in container.items("/envFrom") {
+            add(Kind::ConfigMap, from.at("/configMapRef"), "/name");
+            add(Kind::Secret, from.at("/secretRef"), "/name");
+        }
+    }
+    // The kubelet does not set up a volume that no container mounts.
+    let is_mounted = |volume: &&Value| {
+        let mut mounts = containers(spec).flat_map(|it| {
+            it.items("/volumeMounts")
+                .iter()
+                .chain(it.items("/volumeDevices"))
+        });
+        mounts.any(|mount| mount["name"] == volume["name"])
+    };
+    for volume in spec.items("/volumes") {
+        add(
+            Kind::PersistentVolumeClaim,
+            volume.at("/persistentVolumeClaim"),
+            "/claimName",
+        );
+    }
+    for volume in spec.items("/volumes").iter().filter(is_mounted) {
+        add(Kind::ConfigMap, volume.at("/configMap"), "/name");
+        add(Kind::Secret, volume.at("/secret"), "/secretName");
+        for source in volume.items("/projected/sources") {
+            add(Kind::ConfigMap, source.at("/configMap"), "/name");
+            add(Kind::Secret, source.at("/secret"), "/name");
+        }
+    }
+    required
 }
 
 /// Pointers to the places where an object tells the apiserver whom to call and what CA to trust.
@@ -118,6 +172,11 @@ pub fn called_services(kind: Kind, object: &Value) -> BTreeSet<ObjectKey> {
         .filter_map(|config| object.at(config).get("service"))
         .map(|service| Kind::Service.key(service.text("/namespace"), service.text("/name")))
         .collect()
+}
+
+/// Whether a webhook converts a CRD's objects between its versions.
+pub fn is_converted(crd: &Value) -> bool {
+    crd.text("/spec/conversion/strategy") == "Webhook"
 }
 
 /// The kind that a CRD defines, at each version that it serves.

@@ -21,9 +21,25 @@ pub fn entries(object: &Value) -> impl Iterator<Item = &Value> {
 
 /// The fields that we have applied and still own.
 pub fn ours(object: &Value) -> Option<&Value> {
+    our_entry(object)?.get("fieldsV1")
+}
+
+pub fn our_entry(object: &Value) -> Option<&Value> {
     let is_ours =
         |e: &&Value| e.text("/manager") == labels::MANAGER && e.text("/operation") == "Apply";
-    entries(object).find(is_ours)?.get("fieldsV1")
+    entries(object).find(is_ours)
+}
+
+/// An entry's tree. An apply of `stringData` is recorded under that name, though the object only has
+/// `data`.
+pub fn owned_by(entry: &Value) -> Value {
+    let mut tree = entry.at("/fieldsV1").clone();
+    if let Some(Value::Object(keys)) = tree.unset("/f:stringData") {
+        for (key, below) in keys {
+            tree.set(&json::child("/f:data", &key), below);
+        }
+    }
+    tree
 }
 
 pub fn last_other_manager(object: &Value) -> Option<&str> {

@@ -1,10 +1,12 @@
 //! What is known of the objects in the cluster: small summaries, so that memory stays small.
 
+mod event;
 pub mod fields;
 mod installation;
 mod node;
 mod pod;
 mod refusal;
+pub mod revision_secrets;
 mod workload;
 
 use std::{
@@ -13,18 +15,21 @@ use std::{
 };
 
 use holdfast_crds::KindRef;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
     labels,
-    object::{Kind, ObjectKey, json::Json, references},
+    object::{Kind, ObjectKey, hooks, json::Json, references},
 };
+pub use event::Event;
 pub use installation::Stored;
-pub use node::{Node, NodeState};
+pub use node::{Node, NodeState, Taint};
 pub use pod::{Pod, Pull};
-pub use refusal::{Cause, Refusal};
-pub use workload::{JobState, Strategy, Workload, selector_of};
+pub use refusal::{Cause, Refusal, is_conversion_failure};
+pub use workload::{JobState, Strategy, WHEN_SCALED, Workload, selector_of};
 
 pub type Objects = Arc<BTreeMap<ObjectKey, Arc<Live>>>;
 
@@ -38,6 +43,15 @@ pub struct Live {
     pub version: String,
     pub created: Timestamp,
     pub deleting: bool,
+    /// When its deletion was asked for, if the apiserver has said so.
+    pub deleted: Option<Timestamp>,
+    /// When our last apply changed it, and when anyone's write did.
+    pub applied: Option<Timestamp>,
+    pub modified: Timestamp,
+    /// Whether it has `helm.sh/resource-policy: keep`.
+    pub keep: bool,
+    /// The objects with which the garbage collector deletes it. A pod's are left out.
+    pub owners: Vec<OwnerReference>,
     /// Its `holdfast.dev` labels and annotations.
     marks: BTreeMap<String, String>,
     /// Our `managedFields` entry, as JSON. Whoever changes one of our fields changes this.
@@ -45,6 +59,15 @@ pub struct Live {
     /// The other manager that wrote to it last.
     pub other_manager: Option<String>,
     pub brief: Brief,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OwnerReference {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
 }
 
 /// What matters in an object beyond its metadata.
@@ -57,7 +80,10 @@ pub enum Brief {
     Crd(Crd),
     /// A ReplicaSet or a ControllerRevision: one pod template that a workload has had.
     Template(Template),
-    /// A volume, webhook configuration, APIService or Service.
+    Event(Event),
+    /// The pods that a PodDisruptionBudget covers.
+    Selector(Option<LabelSelector>),
+    /// A volume, claim, Ingress, webhook configuration, APIService or Service.
     Link {
         uses: BTreeSet<ObjectKey>,
         complaint: Option<String>,
@@ -72,6 +98,8 @@ pub struct Crd {
     pub stored_versions: Vec<String>,
     /// The versions at which its objects can be read.
     pub served: Vec<KindRef>,
+    /// Whether a webhook converts its objects between versions.
+    pub converted: bool,
     pub uses: BTreeSet<ObjectKey>,
 }
 
@@ -91,6 +119,10 @@ impl Live {
             || matches!(kind, Pod | Node | Service | PersistentVolume | Installation)
             || matches!(
                 kind,
+                PersistentVolumeClaim | Ingress | Event | PodDisruptionBudget
+            )
+            || matches!(
+                kind,
                 CustomResourceDefinition | ReplicaSet | ControllerRevision
             )
     }
@@ -106,11 +138,27 @@ impl Live {
             .filter(|(key, _)| key.starts_with("holdfast.dev/") && !is_annotation(key))
             .chain(entries("/annotations").filter(|(key, _)| is_annotation(key)))
             .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.into())));
+        let created = time(meta, "/creationTimestamp").unwrap_or_default();
+        let writes = meta.items("/managedFields").iter();
+        let grace = SignedDuration::from_secs(meta.count("/deletionGracePeriodSeconds") as i64);
+        let owners = meta
+            .items("/ownerReferences")
+            .iter()
+            .filter(|_| key.class() != Kind::Pod);
         Self {
             api_version: kind.api_version.clone(),
             uid: meta.text("/uid").into(),
             version: meta.text("/resourceVersion").into(),
-            created: time(meta, "/creationTimestamp").unwrap_or_default(),
+            created,
+            deleted: time(meta, "/deletionTimestamp").and_then(|due| due.checked_sub(grace).ok()),
+            applied: fields::our_entry(object).and_then(|entry| time(entry, "/time")),
+            modified: writes
+                .filter_map(|entry| time(entry, "/time"))
+                .fold(created, Timestamp::max),
+            keep: hooks::is_kept(object),
+            owners: owners
+                .filter_map(|it| OwnerReference::deserialize(it).ok())
+                .collect(),
             deleting: !meta.at("/deletionTimestamp").is_null(),
             marks: marks.collect(),
             fields: fields::ours(object).map(Value::to_string),
@@ -209,6 +257,10 @@ impl Live {
 impl Brief {
     fn read(kind: Kind, object: &Value) -> Self {
         let calls = || references::called_services(kind, object);
+        let classed = |class: Kind, field| Self::Link {
+            uses: BTreeSet::from([class.key("", object.text(field))]),
+            complaint: None,
+        };
         match kind {
             Kind::Pod => Self::Pod(Box::new(Pod::read(object))),
             Kind::Node => Self::Node(Node::read(object)),
@@ -219,8 +271,15 @@ impl Brief {
                     .map(|version| version.text("").into())
                     .collect(),
                 served: references::served_by_crd(object).collect(),
+                converted: references::is_converted(object),
                 uses: calls(),
             }),
+            Kind::PodDisruptionBudget => {
+                Self::Selector(LabelSelector::deserialize(object.at("/spec/selector")).ok())
+            }
+            Kind::Event => Self::Event(Event::read(object)),
+            Kind::PersistentVolumeClaim => classed(Kind::StorageClass, "/spec/storageClassName"),
+            Kind::Ingress => classed(Kind::IngressClass, "/spec/ingressClassName"),
             Kind::ReplicaSet | Kind::ControllerRevision => Self::Template(Template::read(object)),
             Kind::PersistentVolume => Self::Link {
                 uses: references::used_by_volume(object),
@@ -287,4 +346,17 @@ fn unmet(object: &Value, name: &str) -> Option<String> {
 
 fn time(object: &Value, pointer: &str) -> Option<Timestamp> {
     object.text(pointer).parse().ok()
+}
+
+/// How far the apiserver's clock is ahead of a node's. The kubelet's last write to `field` of the
+/// status has the apiserver's time in `managedFields`, and `newest` is the node's time in what it wrote.
+fn clock_offset(object: &Value, field: &str, newest: Option<Timestamp>) -> SignedDuration {
+    let writes = (object.items("/metadata/managedFields").iter())
+        .filter(|entry| entry.text("/subresource") == "status" && entry.at(field).is_object());
+    let written = writes.filter_map(|entry| time(entry, "/time")).max();
+    written
+        .zip(newest)
+        .map_or(SignedDuration::ZERO, |(written, newest)| {
+            written.duration_since(newest)
+        })
 }

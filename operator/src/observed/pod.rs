@@ -1,15 +1,24 @@
-//! The summary of a pod.
+//! The summary of a pod. The kubelet stamps a status with its own clock; the times here are the apiserver's.
 
 use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::{condition, controller_of, template_hash, time};
+use super::{clock_offset, condition, controller_of, template_hash, time};
 use crate::object::{ObjectKey, json::Json, references};
 
 /// A container that ran for longer than this before it ended is not in a crash loop.
 const LONG_RUN: SignedDuration = SignedDuration::from_mins(5);
+const STARTS: [&str; 3] = [
+    "/state/running/startedAt",
+    "/state/terminated/startedAt",
+    "/lastState/terminated/startedAt",
+];
+const ENDS: [&str; 2] = [
+    "/state/terminated/finishedAt",
+    "/lastState/terminated/finishedAt",
+];
 const PULL_FAILURES: [&str; 4] = [
     "ErrImagePull",
     "ImagePullBackOff",
@@ -29,7 +38,19 @@ pub struct Pod {
     pub uses: BTreeSet<ObjectKey>,
     /// Whether it holds a token of its ServiceAccount.
     pub has_token: bool,
+    /// When the kubelet took it on, at the earliest.
     pub started: Option<Timestamp>,
+    /// When one of its containers last started, or an init container completed.
+    pub advanced: Option<Timestamp>,
+    /// Whether it waits for a container to be created, which takes in pulling the image.
+    pub creating: bool,
+    /// Names the init container that it waits for.
+    pub init: Option<String>,
+    pub unschedulable: bool,
+    /// How long it took to turn Ready, if it is and has never restarted.
+    pub took: Option<SignedDuration>,
+    /// Whether it has been Ready, and no longer is.
+    pub relapsed: bool,
     pub finished: bool,
     /// Since when it has been Ready with no container starting, if it is.
     pub up_since: Option<Timestamp>,
@@ -39,6 +60,8 @@ pub struct Pod {
     pub restarts: usize,
     /// When a container last ended soon after it had started.
     pub crashed: Option<Timestamp>,
+    /// How long the longest such run lasted.
+    pub crashed_after: SignedDuration,
     /// Whether the kubelet has given a verdict that waiting will not change.
     pub hopeless: bool,
     /// What is wrong with it, if anything says so.
@@ -57,8 +80,9 @@ pub struct Owner {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Pull {
     Pending,
-    /// They all pulled, or the pod will never get as far as trying.
-    Over,
+    Pulled,
+    /// The pod will never get as far as trying.
+    Untried,
     Failed(Vec<String>),
 }
 
@@ -78,6 +102,38 @@ impl Pod {
         let scheduled = condition(pod, "PodScheduled");
         let unschedulable = (scheduled.text("/status") == "False")
             .then(|| explained(scheduled.text("/reason"), scheduled.text("/message")));
+        let (started, turned) = (
+            time(pod, "/status/startTime"),
+            time(ready, "/lastTransitionTime"),
+        );
+        let up_since = is_up.then(|| starts.chain(turned).max().unwrap_or_default());
+        let stamps = |fields: &'static [&str]| {
+            all().flat_map(|c| fields.iter().filter_map(|it| time(c, it)))
+        };
+        let newest = stamps(&[STARTS[0], ENDS[0], ENDS[1]])
+            .chain(started)
+            .chain(turned)
+            .max();
+        let offset = clock_offset(pod, "/fieldsV1/f:status/f:containerStatuses", newest);
+        let shifted = |time: Timestamp| time.checked_add(offset).unwrap_or(time);
+        let completions = (pod.items("/status/initContainerStatuses").iter())
+            .filter(|c| c.at("/state/terminated/exitCode") == 0)
+            .filter_map(|c| time(c, ENDS[0]));
+        let restarts = all().map(|c| c.count("/restartCount")).max().unwrap_or(0);
+        let crashes = all().filter_map(last_crash);
+        // Init containers start one by one, and the others together.
+        let mut init = pod.items("/status/initContainerStatuses").iter();
+        let is_sidecar = |status: &Value| {
+            let mut specs = spec.items("/initContainers").iter();
+            specs.any(|it| it["name"] == status["name"] && it.text("/restartPolicy") == "Always")
+        };
+        let init = init.find(|c| {
+            c.at("/state/terminated/exitCode") != 0 && !(is_sidecar(c) && c.at("/started") == true)
+        });
+        let creating = match init {
+            Some(next) => is_creating(next),
+            None => containers.is_empty() || containers.iter().any(is_creating),
+        };
         let controller = controller_of(pod);
         let mut owners = pod.items("/metadata/ownerReferences").iter();
         let mut projections =
@@ -95,15 +151,21 @@ impl Pod {
             template: template_hash(pod),
             uses: references::used_by_pod(pod.text("/metadata/namespace"), spec),
             has_token: projections.any(|source| source.get("serviceAccountToken").is_some()),
-            started: time(pod, "/status/startTime"),
+            // The offset comes out too large if the last write had no new time in it.
+            started: started.map(|time| time.min(shifted(time))),
+            advanced: stamps(&STARTS).chain(completions).max().map(shifted),
+            creating,
+            init: init.map(|c| format!("init container {} has not completed", c.text("/name"))),
+            unschedulable: unschedulable.is_some(),
+            took: (up_since.zip(started).filter(|_| restarts == 0))
+                .map(|(up, started)| up.duration_since(started)),
+            relapsed: !is_up && started.is_some() && turned > started,
             finished,
-            up_since: is_up.then(|| {
-                let since = starts.chain(time(ready, "/lastTransitionTime"));
-                since.max().unwrap_or_default()
-            }),
-            turned: time(ready, "/lastTransitionTime"),
-            restarts: all().map(|c| c.count("/restartCount")).max().unwrap_or(0),
-            crashed: all().filter_map(last_crash).max(),
+            up_since: up_since.map(shifted),
+            turned: turned.map(shifted),
+            restarts,
+            crashed: crashes.clone().map(|(ended, _)| shifted(ended)).max(),
+            crashed_after: crashes.map(|(_, ran)| ran).max().unwrap_or_default(),
             hopeless: all().any(is_hopeless),
             pull: pull(containers, finished || unschedulable.is_some()),
             trouble: (all().find_map(present_trouble))
@@ -137,6 +199,13 @@ fn is_stopped(container: &Value) -> bool {
     container.at("/state/waiting").is_object() || container.at("/state/terminated").is_object()
 }
 
+fn is_creating(container: &Value) -> bool {
+    matches!(
+        waits_for(container),
+        "ContainerCreating" | "PodInitializing"
+    )
+}
+
 fn waits_for(container: &Value) -> &str {
     container.text("/state/waiting/reason")
 }
@@ -154,11 +223,13 @@ fn is_hopeless(container: &Value) -> bool {
     backs_off && container.count("/restartCount") >= 2 || waits_for(container) == "InvalidImageName"
 }
 
-fn last_crash(container: &Value) -> Option<Timestamp> {
+/// When its last run ended, and how long it was, if it was short.
+fn last_crash(container: &Value) -> Option<(Timestamp, SignedDuration)> {
     let run = container.at("/lastState/terminated");
     let ended = time(run, "/finishedAt")?;
     let started = time(run, "/startedAt").filter(|at| *at != Timestamp::UNIX_EPOCH);
-    (ended.duration_since(started.unwrap_or(ended)) < LONG_RUN).then_some(ended)
+    let ran = ended.duration_since(started.unwrap_or(ended));
+    (ran < LONG_RUN).then_some((ended, ran))
 }
 
 /// A container's termination message is left out, as it can be the tail of its log.
@@ -222,9 +293,34 @@ fn pull(containers: &[Value], stuck: bool) -> Pull {
         .collect();
     if !failures.is_empty() {
         Pull::Failed(failures)
-    } else if !stuck && (containers.is_empty() || containers.iter().any(pending)) {
-        Pull::Pending
+    } else if !containers.is_empty() && !containers.iter().any(pending) {
+        Pull::Pulled
+    } else if stuck {
+        Pull::Untried
     } else {
-        Pull::Over
+        Pull::Pending
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn p3_a_pod_is_up_since_the_apiserver_heard_of_it_whatever_its_node_says() {
+        let heard = "2030-01-01T12:00:30Z";
+        for nodes_time in ["2030-01-01T12:00:15Z", "2030-01-01T13:00:00Z"] {
+            let fields = json!({"f:status": {"f:containerStatuses": {}}});
+            let pod = Pod::read(&json!({
+                "metadata": {"managedFields": [{"subresource": "status", "time": heard, "fieldsV1": fields}]},
+                "status": {
+                    "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": nodes_time}],
+                    "containerStatuses": [{"state": {"running": {"startedAt": nodes_time}}}],
+                },
+            }));
+            assert_eq!([pod.up_since, pod.advanced], [heard.parse().ok(); 2]);
+        }
     }
 }

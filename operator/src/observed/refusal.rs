@@ -33,7 +33,7 @@ pub enum Cause {
     /// Admission or authorization says no.
     Denied,
     NamespaceTerminating,
-    /// A webhook that guards the object does not answer.
+    /// A webhook that guards or converts the object does not answer.
     WebhookDown,
     /// Something that it needs is missing, or the apiserver is in trouble.
     Later,
@@ -50,6 +50,29 @@ impl Refusal {
     pub fn later(message: String) -> Self {
         let cause = Cause::Later;
         Self { cause, message }
+    }
+
+    /// The admission webhook that did not answer.
+    pub fn silent_webhook(&self) -> Option<&str> {
+        let (_, rest) = self.message.split_once("failed calling webhook \"")?;
+        rest.split('"').next()
+    }
+
+    /// Whether it is about the rights of whoever asked, and not about the object.
+    pub fn is_unauthorized(&self) -> bool {
+        self.cause == Cause::Denied
+            && self.message.contains(": User \"")
+            && self.message.contains("\" cannot ")
+    }
+
+    /// Whether the object may be refused for what it is now, and not for what it is to be.
+    pub fn may_be_one_way(&self) -> bool {
+        let says = |phrase: &&str| self.message.contains(phrase);
+        match self.cause {
+            Cause::Immutable | Cause::Invalid => true,
+            Cause::Denied => IMMUTABLE.iter().chain(&["cannot be "]).any(says),
+            _ => false,
+        }
     }
 
     /// `body` is what was written, of which a Secret's values are kept out of the message.
@@ -73,7 +96,9 @@ impl Refusal {
         let cause = match status.code {
             409 => Cause::Conflict,
             422 if causes.iter().any(|c| c.field == "metadata.uid") => Cause::Conflict,
-            _ if text.contains("failed calling webhook") => Cause::WebhookDown,
+            _ if text.contains("failed calling webhook") || is_conversion_failure(text) => {
+                Cause::WebhookDown
+            }
             _ if causes.iter().any(|c| c.reason == "NamespaceTerminating") => {
                 Cause::NamespaceTerminating
             }
@@ -123,6 +148,10 @@ impl Refusal {
             }
         }
     }
+}
+
+pub fn is_conversion_failure(message: &str) -> bool {
+    message.contains("conversion webhook for")
 }
 
 /// Cuts the middle out of a long cause, which has the quoted value there and the verdict last.

@@ -14,6 +14,8 @@ use crate::{
     },
 };
 
+pub const WHEN_SCALED: &str = "/spec/persistentVolumeClaimRetentionPolicy/whenScaled";
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Workload {
     pub generation: usize,
@@ -38,6 +40,10 @@ pub struct Workload {
     pub current_revision: String,
     /// Whether a StatefulSet's claims are deleted with it.
     pub deletes_claims: bool,
+    /// Whether the claims of the pods that a StatefulSet scales away are deleted.
+    pub scales_claims: bool,
+    /// How many pods it has.
+    pub total: usize,
     /// Why its controller cannot make pods.
     pub complaint: Option<String>,
     pub job: JobState,
@@ -109,6 +115,8 @@ impl Workload {
             current_revision: object.text("/status/currentRevision").into(),
             deletes_claims: object.text("/spec/persistentVolumeClaimRetentionPolicy/whenDeleted")
                 == "Delete",
+            scales_claims: object.text(WHEN_SCALED) == "Delete",
+            total,
             complaint: (failure.text("/status") == "True").then(|| failure.text("/message").into()),
             job: job_state(object),
         }

@@ -3,8 +3,12 @@
 use std::sync::Arc;
 
 use holdfast_crds::Needed;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::{Blocker, Fact, Pass, Unknown, conditions, generated, jobs, preflight, pull, rollout};
+use super::{
+    Blocker, Fact, Pass, Unknown, before, crds, empty_files, generated, jobs, preflight, pull,
+    rollout,
+};
 use crate::{labels, revision::Revision};
 
 pub fn admit(pass: &mut Pass) -> Fact<()> {
@@ -34,6 +38,7 @@ fn consider(pass: &mut Pass) -> Fact<()> {
     let (is_target, is_current) = (is(&pass.status.target), is(&pass.status.current));
     if is_target && !(pass.retry_asked && pass.status.failure.is_some()) {
         acknowledge_retry(pass);
+        empty_files::note(pass);
         return Ok(());
     }
 
@@ -50,12 +55,27 @@ fn consider(pass: &mut Pass) -> Fact<()> {
 
     let wanted = pass.world.wanted.clone()?;
     if is_current {
-        pass.status.target = pass.status.current.clone();
-        begin(pass);
-        return Ok(());
+        return revert(pass, &wanted);
     }
+    empty_files::check(pass, &wanted)?;
     await_dependencies(pass)?;
     start(pass, &wanted)
+}
+
+/// The spec asks for the last healthy revision again. That is a rollback, and has its guards.
+fn revert(pass: &mut Pass, wanted: &Revision) -> Fact<()> {
+    if let Some(why) = crds::point_of_no_return(pass)? {
+        if pass.status.failure.is_none() {
+            rollout::fail(pass, "the spec was reverted");
+        }
+        return Err(Blocker::Preflight(vec![why]).into());
+    }
+    if pass.status.rollout.is_none() {
+        before::record(pass, wanted, wanted)?;
+    }
+    pass.status.target = pass.status.current.clone();
+    begin(pass);
+    Ok(())
 }
 
 /// This replica cannot tell what is wanted. That is only news if the spec has changed.
@@ -79,8 +99,10 @@ fn start(pass: &mut Pass, wanted: &Arc<Revision>) -> Fact<()> {
         .or_else(|| pass.current());
     let (early, late) = pull::subjects(base.as_deref(), &report.revision);
     let mut findings = report.findings;
+    let mut warnings = report.warnings;
     match pull::check(pass, &early)? {
         pull::Verdict::Failed(message) => findings.push(message),
+        pull::Verdict::Skipped(why) => warnings.push(why),
         pull::Verdict::Running if findings.is_empty() => return Err(Blocker::CheckingImages.into()),
         _ => {}
     }
@@ -88,6 +110,9 @@ fn start(pass: &mut Pass, wanted: &Arc<Revision>) -> Fact<()> {
         return Err(Blocker::Preflight(findings).into());
     }
 
+    if let Some(base) = &base {
+        before::record(pass, base, &report.revision)?;
+    }
     if pass.status.revisions.is_empty() {
         generated::recall(pass, report.baseline.as_ref().unwrap_or(&report.revision));
     }
@@ -95,17 +120,21 @@ fn start(pass: &mut Pass, wanted: &Arc<Revision>) -> Fact<()> {
         pass.status.current = Some(pass.record(baseline));
     }
     pass.status.target = Some(pass.record(report.revision));
-    conditions::replace_api_warnings(&mut pass.status, &report.warnings);
+    pass.status.warnings = warnings;
     begin(pass);
     pass.pull_pods = None;
     if let Some(rollout) = &mut pass.status.rollout {
-        rollout.pulled = late.is_empty();
+        rollout.pulled = late.is_empty() && !report.checks_pods_later;
+        if let Some(since) = report.under_way_since {
+            rollout.started = Some(Time(since));
+        }
     }
     Ok(())
 }
 
 fn begin(pass: &mut Pass) {
     pass.status.failure = None;
+    empty_files::note(pass);
     let target = pass.status.target.clone();
     if let Some(record) = pass.record_of(target) {
         record.needed = Needed::Whole;

@@ -2,24 +2,28 @@
 
 use serde_json::{Value, json};
 
-use super::{Pass, Whole, Write, restarts};
+use super::{Pass, Whole, Write, placeholders, restarts};
 use crate::{
     labels,
     object::{
         Kind, Manifest,
         json::{self, Json},
     },
-    observed::fields,
+    observed::fields::{self, FieldPath},
     revision::Revision,
 };
 
 /// The entry of whoever installed the object: of those that set fields which the manifest sets too,
-/// the one that set the most. A controller that only added fields of its own is not it.
+/// the one that set the most. A controller that only added or filled in fields is not it.
 fn installer<'a>(manifest: &Manifest, live: &'a Value) -> Option<&'a Value> {
+    let filled = placeholders::filled(manifest, live);
     let shared = |entry: &Value| {
-        let paths = fields::leaves(&owned_by(entry));
-        let in_manifest =
-            |path: &&Vec<String>| !path.is_empty() && fields::is_set(manifest.body(), path);
+        let paths = fields::leaves(&fields::owned_by(entry));
+        let in_manifest = |path: &&FieldPath| {
+            !path.is_empty()
+                && fields::is_set(manifest.body(), path)
+                && !leads_to(manifest, path, &filled)
+        };
         paths.iter().filter(in_manifest).count()
     };
     let entries = fields::entries(live).filter(|e| e.text("/manager") != labels::PATCH_MANAGER);
@@ -31,15 +35,33 @@ fn installer<'a>(manifest: &Manifest, live: &'a Value) -> Option<&'a Value> {
         .map(|(_, entry)| entry)
 }
 
-/// An apply of `stringData` is recorded under that name, though the object only has `data`.
-fn owned_by(entry: &Value) -> Value {
-    let mut tree = entry.at("/fieldsV1").clone();
-    if let Some(Value::Object(keys)) = tree.unset("/f:stringData") {
-        for (key, below) in keys {
-            tree.set(&json::child("/f:data", &key), below);
+/// Whether a path of `managedFields` ends at or below one of `pointers`.
+fn leads_to(manifest: &Manifest, path: &FieldPath, pointers: &[String]) -> bool {
+    let reaches = |at: &String| {
+        path.len() >= json::steps(at).count() && fields::overlaps(manifest.body(), path, at)
+    };
+    pointers.iter().any(reaches)
+}
+
+/// The installer's fields that become ours, and those that it keeps: what it has filled in for a
+/// Secret's or a webhook's placeholders cannot be had from the manifest.
+fn split(manifest: &Manifest, entry: &Value, live: &Value) -> (Value, Value) {
+    let (mut ours, mut theirs) = (fields::owned_by(entry), Value::Null);
+    let kind = manifest.key.class();
+    if kind == Kind::Secret || kind.is_webhook() {
+        let filled = placeholders::filled(manifest, live);
+        for path in fields::leaves(&ours)
+            .iter()
+            .filter(|path| leads_to(manifest, path, &filled))
+        {
+            let at = path
+                .iter()
+                .fold(String::new(), |at, step| json::child(&at, step));
+            ours.unset(&at);
+            theirs.set(&at, json!({}));
         }
     }
-    tree
+    (ours, theirs)
 }
 
 /// Labels an object, and makes its installer's fields ours, so that a later apply can remove them.
@@ -47,20 +69,19 @@ pub fn take_over(pass: &Pass, manifest: &Manifest, whole: &Whole) -> Write {
     let mut patch = json!({"metadata": {"labels": {labels::INSTALLATION: pass.name}}});
     let installer = installer(manifest, &whole.body).filter(|_| whole.live.fields.is_none());
     if let Some(installer) = installer {
-        let entries = whole
-            .body
-            .items("/metadata/managedFields")
-            .iter()
-            .map(|entry| {
-                let mut copy = entry.clone();
-                if entry == installer {
-                    copy.set("/manager", labels::MANAGER);
-                    copy.set("/operation", "Apply");
-                    copy.set("/fieldsV1", owned_by(entry));
-                }
-                copy
-            });
-        patch.set("/metadata/managedFields", Value::from_iter(entries));
+        let mut entries = whole.body.items("/metadata/managedFields").to_vec();
+        entries.retain(|entry| entry != installer);
+        let (ours, theirs) = split(manifest, installer, &whole.body);
+        let mut entry = installer.clone();
+        if !theirs.is_null() {
+            entry.set("/fieldsV1", theirs);
+            entries.push(entry.clone());
+        }
+        entry.set("/manager", labels::MANAGER);
+        entry.set("/operation", "Apply");
+        entry.set("/fieldsV1", ours);
+        entries.push(entry);
+        patch.set("/metadata/managedFields", entries);
     }
     Write::merge(&whole.live, patch)
 }
@@ -76,9 +97,10 @@ pub fn baseline(
     let as_wanted = |(manifest, whole): &(&Manifest, &Whole)| {
         pass.form(&unchanged, manifest).is_origin_of(&whole.live)
     };
-    if adopted.iter().all(as_wanted) {
-        return None;
-    }
+    (!adopted.iter().all(as_wanted)).then(|| as_running(pass, wanted, adopted))
+}
+
+pub fn as_running(pass: &Pass, wanted: &Revision, adopted: &[(&Manifest, &Whole)]) -> Revision {
     let current = pass.current();
     let known = current
         .iter()
@@ -102,15 +124,24 @@ pub fn baseline(
                 whole.live.workload()?.config_mark.clone()?,
             ))
         }));
-    Some(baseline)
+    baseline.budgeted = current.iter().flat_map(|c| c.budgeted.clone()).collect();
+    baseline
 }
 
 /// The manifest that a live object's installer would have applied.
-fn as_installed(manifest: &Manifest, live: &Value) -> Manifest {
+pub fn as_installed(manifest: &Manifest, live: &Value) -> Manifest {
     let mut body = match installer(manifest, live) {
-        Some(entry) => fields::extract(&owned_by(entry), live),
+        Some(entry) => fields::extract(&split(manifest, entry, live).0, live),
         None => json!({}),
     };
+    // A key that is filled in is no change of config, and a rollback must not bring an old value back.
+    if manifest.key.class().is_config() {
+        for at in placeholders::filled(manifest, live) {
+            if body.at(&at).is_null() {
+                body.set(&at, manifest.body().at(&at).clone());
+            }
+        }
+    }
     // These say where the object is in its life, and a copy of them would be wrong later.
     let annotations = [
         "kubectl.kubernetes.io/last-applied-configuration",

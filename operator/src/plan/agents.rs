@@ -2,7 +2,7 @@
 
 use super::{
     Fact, Pass, controllers, facts::all, fleet, form::Form, history::Mode, pass::Outcome, pods,
-    sync, wants,
+    removal, sync, wants,
 };
 use crate::{
     object::{Kind, Manifest, ObjectKey},
@@ -43,17 +43,16 @@ pub fn sync(pass: &mut Pass, goal: &Revision, mut form: Form) -> Fact<Outcome> {
     if pass.mode() == Mode::Steady {
         return sync::sync(pass, form);
     }
-    let renamed =
-        pass.strays(|key| key.class() != Kind::DaemonSet || goal.objects.contains_key(key));
-    if let Some(worst) = renamed.iter().map(|live| pass.remove(live)).max() {
-        return Ok(worst);
+    match removal::prune(pass, goal, |_, key| key.class() == Kind::DaemonSet)? {
+        Outcome::Settled => {}
+        outcome => return Ok(outcome),
     }
     let selector = |agent: &Manifest| agent.body().pointer("/spec/selector").cloned();
     let is_replaced = |old: &Manifest| match old.key == key {
         true => selector(old) != selector(&form.manifest),
         false => old.key.class() == Kind::DaemonSet && !goal.objects.contains_key(&old.key),
     };
-    if let Some(blocker) = controllers::predecessor(pass, &form.manifest, is_replaced)? {
+    if let Some(blocker) = controllers::predecessor(pass, goal, &form.manifest, is_replaced)? {
         return Ok(pass.block(blocker));
     }
     // One that was deleted in mid-rollout comes back as it was, or the release would reach every

@@ -1,14 +1,17 @@
 //! What the status says, in the terms of kstatus (P8).
 
+use std::fmt::Display;
+
 use holdfast_crds::{EventMark, InstallationStatus};
 use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use super::{Blocker, Pass, history::Mode, time::later};
-use crate::{digest::Digest, observed::Brief};
+use crate::{digest::Digest, observed::Brief, text::one_line};
 
 const DEGRADED: &str = "Degraded";
 const FROM_APISERVER: &str = "apiserver: ";
+const FROM_PREFLIGHT: &str = "preflight: ";
 const WARNINGS: usize = 20;
 /// A condition's message may have 32 KiB.
 const MESSAGE: usize = 30_000;
@@ -36,24 +39,23 @@ pub fn foremost(blockers: &[Blocker]) -> Option<&Blocker> {
         .min_by_key(|b| (!b.stalls(), b.awaits_person()))
 }
 
-/// One line of at most `limit` bytes that is safe to show in a terminal.
-pub fn tidy(text: &str, limit: usize) -> String {
-    let line: String = text
-        .chars()
-        .map(|c| if c.is_control() { ' ' } else { c })
-        .collect();
-    match line.len() > limit {
-        true => format!("{}...", &line[..line.floor_char_boundary(limit - 3)]),
-        false => line,
-    }
+/// A warning of the apiserver's. It stands until the next revision.
+pub fn from_apiserver(warning: impl Display) -> String {
+    format!("{FROM_APISERVER}{warning}")
 }
 
-/// What the apiserver said of one revision stands until the next.
-pub fn replace_api_warnings(status: &mut InstallationStatus, warnings: &[String]) {
-    status.warnings = warnings
+/// A warning of the preflight's, which stands as long.
+pub fn from_preflight(warning: impl Display) -> String {
+    format!("{FROM_PREFLIGHT}{warning}")
+}
+
+/// For `holdfast plan`, all of whose warnings are about one revision.
+pub fn without_origin(warning: &str) -> &str {
+    let origins = [FROM_APISERVER, FROM_PREFLIGHT];
+    origins
         .iter()
-        .map(|warning| format!("{FROM_APISERVER}{warning}"))
-        .collect();
+        .find_map(|it| warning.strip_prefix(it))
+        .unwrap_or(warning)
 }
 
 pub fn conclude(pass: &mut Pass) {
@@ -72,8 +74,14 @@ pub fn conclude(pass: &mut Pass) {
             )
         })
     });
-    if let Some((standing, reason, message)) = verdict {
-        let message = tidy(&message, MESSAGE);
+    if let Some((standing, reason, mut message)) = verdict {
+        // Ready's message has all the warnings.
+        for note in pass.notes.iter().filter(|_| standing != Standing::Ready) {
+            if !message.contains(note) {
+                message = format!("{message}; {note}");
+            }
+        }
+        let message = one_line(&message, MESSAGE);
         let mut set = |name, holds| {
             set(
                 pass,
@@ -97,7 +105,7 @@ pub fn conclude(pass: &mut Pass) {
         .held
         .iter()
         .map(|held| format!("{} is in use by {}", held.object, held.by));
-    match tidy(&held.collect::<Vec<_>>().join("; "), MESSAGE).as_str() {
+    match one_line(&held.collect::<Vec<_>>().join("; "), MESSAGE).as_str() {
         "" => set(pass, "Holding", false, "NothingHeld", ""),
         message => set(pass, "Holding", true, "InUse", message),
     }
@@ -184,7 +192,8 @@ fn after_failure(pass: &Pass, cause: &str, blocker: Option<&Blocker>) -> Verdict
     let (target, current) = (number(&pass.status.target), number(&pass.status.current));
     let now = blocker.map(|b| format!("; now {b}")).unwrap_or_default();
     let was_back = (pass.world.stored.status.conditions.iter()).any(|c| c.reason == "RolledBack");
-    let busy = !pass.writes.is_empty() || blocker.is_some_and(|b| !b.stalls());
+    let has_old_pods = !pass.olds(holdfast_crds::Needed::Whole).is_empty();
+    let busy = !pass.writes.is_empty() || has_old_pods && blocker.is_some_and(|b| !b.stalls());
     let (standing, reason, what) = match pass.mode() {
         Mode::Halted => {
             return (
@@ -237,20 +246,23 @@ fn gather_warnings(pass: &mut Pass) {
         .status
         .warnings
         .iter()
-        .filter(|warning| warning.starts_with(FROM_APISERVER))
+        .filter(|warning| {
+            warning.starts_with(FROM_APISERVER) || warning.starts_with(FROM_PREFLIGHT)
+        })
         .cloned();
-    let news = pass
-        .world
-        .news
-        .warnings
+    let news = pass.world.news.warnings.iter().map(from_apiserver);
+    let own = (pass
+        .notes
         .iter()
-        .map(|warning| format!("{FROM_APISERVER}{warning}"));
-    let own = pass.world.warnings.iter().chain(&pass.warnings).cloned();
+        .chain(&pass.world.notes.warnings)
+        .chain(&pass.warnings)
+        .cloned())
+    .chain(pass.goal().and_then(|goal| goal.warning()));
     let mut warnings = Vec::new();
     for warning in own
         .chain(said)
         .chain(news)
-        .map(|warning| tidy(&warning, 512))
+        .map(|warning| one_line(&warning, 512))
     {
         if warnings.len() < WARNINGS && !warnings.contains(&warning) {
             warnings.push(warning);
@@ -286,7 +298,7 @@ fn mark_event(pass: &mut Pass, standing: Standing, reason: &str) {
         (Standing::Stalled, Ok(wanted)) if pass.gate.is_some() => wanted.digest.to_string(),
         (Standing::Stalled, Err(blocker)) => blocker.to_string(),
         (Standing::Ready, _) => pass.status.warnings.concat(),
-        _ => String::new(),
+        _ => pass.notes.iter().cloned().collect(),
     };
     let subject = Digest::of(&(reason, &pass.status.target, input)).short();
     let last = pass.status.ledger.event.as_ref();

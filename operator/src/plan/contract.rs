@@ -1,21 +1,23 @@
 //! When the last old pod is gone, roles narrow and what was dropped is pruned (P2, P6).
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use holdfast_crds::{Held, Needed};
 
 use super::{
-    Blocker, Fact, Pass,
+    Blocker, Cascade, Fact, Pass,
     converge::Round,
     crds::{self, Narrowing},
     facts::all,
     history::Mode,
-    in_use, namespaces, pods,
+    namespaces, pods,
+    removal::{self, Removal, Verdict},
 };
 use crate::{
     object::{Kind, Manifest, ObjectKey},
     observed::{Live, selector_of},
     revision::Revision,
+    text::one_line,
 };
 
 const LISTED: usize = 50;
@@ -27,20 +29,19 @@ pub fn contract(pass: &mut Pass, goal: &Revision, round: &Round) -> Fact<bool> {
     };
     let implied = namespaces::implied(pass, goal);
     let dropped = pass.strays(|key| goal.objects.contains_key(key) || implied.contains(key));
-    let (kept, dropped): (Vec<_>, Vec<_>) = dropped
-        .into_iter()
-        .partition(|live| live.key.class().holds_data());
-    pass.status.kept = kept
+    let prune = Removal::Prune(goal);
+    let reasons = all(dropped
         .iter()
-        .take(LISTED)
-        .map(|live| live.key.to_string())
-        .collect();
+        .map(|live| removal::kept_as(pass, live, prune)))?;
+    let kept = dropped.iter().zip(reasons).filter(|(_, why)| why.is_some());
+    let kept: BTreeSet<_> = kept.map(|(live, _)| live.key.clone()).collect();
+    let dropped = Vec::from_iter(dropped.into_iter().filter(|live| !kept.contains(&live.key)));
+    pass.status.kept = kept.iter().take(LISTED).map(ObjectKey::to_string).collect();
 
     let gone = |old: &Manifest| {
         let selector = |manifest: &Manifest| selector_of(old.key.class(), manifest.body());
-        goal.objects
-            .get(&old.key)
-            .is_none_or(|new| selector(new) != selector(old))
+        let new = goal.objects.get(&old.key);
+        !kept.contains(&old.key) && new.is_none_or(|new| selector(new) != selector(old))
     };
     let mut old_pods = pods::of_old_workloads(pass, gone)?;
     old_pods.retain(|pod| !health.new_pods.contains(&pod.uid));
@@ -61,13 +62,17 @@ pub fn contract(pass: &mut Pass, goal: &Revision, round: &Round) -> Fact<bool> {
         .filter(makes_pods)
         .filter(|_| settled)
         .collect();
+    let mut held = Vec::new();
     for live in &running {
-        pass.remove(live);
+        match removal::judge(pass, live, prune)? {
+            Verdict::Hold(user) => held.push(held_by(&live.key, user)),
+            verdict => drop(removal::carry_out(pass, live, verdict, Cascade::Background)),
+        }
     }
     if !settled || !running.is_empty() || !old_pods.is_empty() {
         // While a workload waits for its turn, its pods are not known, and the last word stands.
         if health.certain || !old_pods.is_empty() {
-            hold_for(pass, goal, round, &dropped, &old_pods);
+            hold_for(pass, goal, round, &dropped, &old_pods, held);
         }
         for pod in old_pods.iter().filter(|pod| settled && pod.deleting) {
             if !pods::is_on_dead_node(pass, pod)? {
@@ -80,14 +85,11 @@ pub fn contract(pass: &mut Pass, goal: &Revision, round: &Round) -> Fact<bool> {
         return Ok(false);
     }
 
-    let users = all(dropped
-        .iter()
-        .map(|live| in_use::holder(pass, goal, &live.key, |_| true)))?;
-    let account_user = (dropped.iter().zip(&users)).find_map(|(live, user)| {
-        user.as_ref()
-            .filter(|_| live.key.class() == Kind::ServiceAccount)
+    let verdicts = all(dropped.iter().map(|live| removal::judge(pass, live, prune)))?;
+    let account_user = (dropped.iter().zip(&verdicts)).find_map(|(live, verdict)| match verdict {
+        Verdict::Hold(user) if live.key.class() == Kind::ServiceAccount => Some(user.clone()),
+        _ => None,
     });
-    let mut held = Vec::new();
     let level = match account_user {
         Some(_) => Needed::Rights,
         None => schemas_needed(pass, goal, &mut held)?,
@@ -96,13 +98,13 @@ pub fn contract(pass: &mut Pass, goal: &Revision, round: &Round) -> Fact<bool> {
         return Ok(true);
     }
 
-    for (live, user) in dropped.iter().zip(&users) {
+    for (live, verdict) in dropped.iter().zip(verdicts) {
         let kind = live.key.class();
         let grants = kind.is_role() || kind.is_binding();
-        match user.as_ref().or(account_user.filter(|_| grants)) {
-            Some(user) => held.push(held_by(&live.key, user.clone())),
-            None if live.deleting => held.push(held_by(&live.key, "its finalizers".into())),
-            None => drop(pass.remove(live)),
+        match (verdict, account_user.clone().filter(|_| grants)) {
+            (Verdict::Hold(user), _) | (_, Some(user)) => held.push(held_by(&live.key, user)),
+            _ if live.deleting => held.push(held_by(&live.key, "its finalizers".into())),
+            (verdict, _) => drop(removal::carry_out(pass, live, verdict, Cascade::Background)),
         }
     }
     held.truncate(LISTED);
@@ -113,7 +115,7 @@ pub fn contract(pass: &mut Pass, goal: &Revision, round: &Round) -> Fact<bool> {
 
 fn held_by(key: &ObjectKey, by: String) -> Held {
     Held {
-        object: key.to_string(),
+        object: one_line(&key.to_string(), usize::MAX),
         by,
     }
 }
@@ -125,8 +127,12 @@ fn hold_for(
     round: &Round,
     dropped: &[Arc<Live>],
     old_pods: &[Arc<Live>],
+    mut known: Vec<Held>,
 ) {
+    let widens =
+        |kind: Kind| kind.is_role() || kind.is_binding() || kind == Kind::CustomResourceDefinition;
     let widened = (goal.manifests())
+        .filter(|manifest| widens(manifest.key.class()))
         .filter(|manifest| {
             round
                 .wants
@@ -142,11 +148,10 @@ fn hold_for(
         })
         .collect();
     held.sort_by_key(|(indirect, _)| *indirect);
-    pass.status.held = held
-        .into_iter()
-        .map(|(_, held)| held)
-        .take(LISTED)
-        .collect();
+    held.retain(|(_, held)| known.iter().all(|known| known.object != held.object));
+    known.extend(held.into_iter().map(|(_, held)| held));
+    known.truncate(LISTED);
+    pass.status.held = known;
 }
 
 /// Whether CRDs must go on serving the old revisions' versions.
@@ -164,6 +169,7 @@ fn schemas_needed(pass: &mut Pass, goal: &Revision, held: &mut Vec<Held>) -> Fac
             continue;
         };
         match crds::narrowing(pass, crd, &live)? {
+            Narrowing::Possible if crds::keeps_added_fields(pass, crd, &live)? => {}
             Narrowing::Possible => continue,
             Narrowing::Trim(write) => drop(pass.attempt(*write)),
             Narrowing::Held(versions) => {

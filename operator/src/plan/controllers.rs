@@ -1,28 +1,27 @@
 //! Deployments and StatefulSets, which Kubernetes rolls by itself.
 
-use std::sync::Arc;
-
 use holdfast_crds::Needed;
 
 use super::{
-    Age, Blocker, Fact, Pass, Write,
+    Age, Blocker, Fact, Pass, Write, before,
     form::Form,
     health::Health,
     history::Mode,
     member::{Member, State},
     pass::Outcome,
-    pods,
+    pods, removal,
     survey::Survey,
     sync,
 };
 use crate::{
-    object::{Kind, Manifest, ObjectKey, references},
-    observed::{Live, Strategy, Workload, selector_of},
+    object::{Kind, Manifest, ObjectKey, json::Json, references},
+    observed::{Live, Strategy, WHEN_SCALED, Workload, selector_of},
     revision::Revision,
 };
 
 /// A controller is not created while one that it takes the place of still runs.
 pub fn sync(pass: &mut Pass, goal: &Revision, form: Form) -> Fact<Outcome> {
+    let form = retaining_claims(pass, form);
     let manifest = &form.manifest;
     let (key, kind) = (&manifest.key, manifest.key.class());
     if pass.live(key).is_some() || pass.mode() == Mode::Steady || !pass.is_changing(goal, key) {
@@ -37,9 +36,35 @@ pub fn sync(pass: &mut Pass, goal: &Revision, form: Form) -> Fact<Outcome> {
                 && !answers_a_hook(pass, goal, &old.key)
         }
     };
-    match predecessor(pass, manifest, precedes)? {
+    match predecessor(pass, goal, manifest, precedes)? {
         Some(blocker) => Ok(pass.block(blocker)),
         None => sync::sync(pass, form),
+    }
+}
+
+/// A StatefulSet that Holdfast scales down keeps the claims of the pods that go (P6). Its own policy
+/// comes back once they have gone, and is then no longer applied to those claims.
+fn retaining_claims(pass: &Pass, form: Form) -> Form {
+    let body = form.manifest.body();
+    let Some(live) = pass
+        .live(&form.manifest.key)
+        .filter(|_| body.text(WHEN_SCALED) == "Delete")
+    else {
+        return form;
+    };
+    let Some(set) = live.workload() else {
+        return form;
+    };
+    let replicas = match body.at("/spec/replicas").as_u64() {
+        _ if form.ignored.contains("/spec/replicas") => set.desired,
+        Some(replicas) => replicas as usize,
+        None if form.is_origin_of(&live) => set.desired,
+        None => 1,
+    };
+    let is_shrinking = !set.scales_claims && (!set.observed || set.total > set.desired);
+    match replicas < set.desired || is_shrinking {
+        true => form.edited(|body| body.set(WHEN_SCALED, "Retain")),
+        false => form,
     }
 }
 
@@ -47,6 +72,7 @@ pub fn sync(pass: &mut Pass, goal: &Revision, form: Form) -> Fact<Outcome> {
 /// be in the way of a DaemonSet, and a rollback does not wait for it.
 pub fn predecessor(
     pass: &Pass,
+    goal: &Revision,
     workload: &Manifest,
     precedes: impl Fn(&Manifest) -> bool,
 ) -> Fact<Option<Blocker>> {
@@ -54,7 +80,13 @@ pub fn predecessor(
     // One that is being adopted has no label yet, and its pods are its own.
     let existing = || pass.facts.object(&workload.kind_ref(), key, Age::Fresh);
     let passes_dead = pass.mode() == Mode::Back || key.class() == Kind::DaemonSet;
-    for pod in pods::of_old_workloads(pass, precedes)? {
+    let mut staying = Vec::new();
+    for live in pass.strays(|key| !key.class().is_workload() || goal.objects.contains_key(key)) {
+        if removal::leaves_running(pass, goal, &live.key)? {
+            staying.push(live.key.clone());
+        }
+    }
+    for pod in pods::of_old_workloads(pass, |old| precedes(old) && !staying.contains(&old.key))? {
         let down = pods::is_on_dead_node(pass, &pod)?;
         if !(down && passes_dead) && existing()?.is_none() {
             let what = waits_for(&pods::describe(&pod), down);
@@ -100,8 +132,9 @@ pub fn judge(pass: &Pass, live: &Live, workload: &Workload, survey: &Survey) -> 
     );
 
     let lingering = old.iter().find(|member| !member.is_down());
-    health.serving = serving >= workload.desired && lingering.is_none();
-    health.done = healthy >= workload.desired && lingering.is_none();
+    let excused = before::excused(pass, key).len();
+    health.serving = serving + excused >= workload.desired && lingering.is_none();
+    health.done = healthy + excused >= workload.desired && lingering.is_none();
     if health.done {
         return health;
     }
@@ -139,13 +172,33 @@ pub fn judge(pass: &Pass, live: &Live, workload: &Workload, survey: &Survey) -> 
     health.serving |= blocker.awaits_person();
     health.blockers.push(blocker);
 
-    if key.class() == Kind::StatefulSet && !workload.manual && pass.mode() != Mode::Halted {
-        let stuck = old.iter().filter(|member| is_stuck(pass, workload, member));
-        health
-            .writes
-            .extend(stuck.map(|member| Write::delete(member.live)));
+    if pass.mode() == Mode::Halted {
+        return health;
     }
+    if key.class() == Kind::StatefulSet {
+        let is_ours_to_replace = |old: &&&Member| !workload.manual || old.is_wreck(pass);
+        let stuck = old.iter().filter(|member| is_stuck(pass, workload, member));
+        (health.writes).extend(
+            stuck
+                .filter(is_ours_to_replace)
+                .map(|it| Write::delete(it.live)),
+        );
+    }
+    let stale = next_with_stale_config(&members, workload.desired.saturating_sub(excused));
     health
+        .writes
+        .extend(stale.map(|member| Write::delete(member.live)));
+    health
+}
+
+/// Their controller sees nothing wrong with these pods. One that serves goes while all others do.
+fn next_with_stale_config<'a>(members: &'a [Member<'a>], desired: usize) -> Option<&'a Member<'a>> {
+    let is_up = |member: &&Member| !member.live.deleting && member.pod.up_since.is_some();
+    let stale = members
+        .iter()
+        .filter(|it| it.stale_config && !it.live.deleting && !it.is_down());
+    let next = stale.min_by_key(is_up)?;
+    (!is_up(&next) || members.iter().filter(is_up).count() >= desired).then_some(next)
 }
 
 /// A StatefulSet waits for a pod to be ready before it replaces it, even if the replacement is the fix.
@@ -164,20 +217,13 @@ fn is_stuck(pass: &Pass, workload: &Workload, old: &Member) -> bool {
 
 /// A dropped controller must not run beside the one that takes its place, nor leave a webhook that
 /// nothing answers.
-pub fn stop_dropped(pass: &mut Pass, goal: &Revision) -> Outcome {
-    let dropped = pass.strays(|key| goal.objects.contains_key(key));
-    let mut next: Vec<_> = dropped
-        .iter()
-        .filter(|live| live.key.class().is_hook())
-        .collect();
-    if next.is_empty() {
-        let stops = |live: &&Arc<Live>| {
-            live.key.class().is_controller() && !answers_a_hook(pass, goal, &live.key)
-        };
-        next = dropped.iter().filter(stops).collect();
+pub fn stop_dropped(pass: &mut Pass, goal: &Revision) -> Fact<Outcome> {
+    match removal::prune(pass, goal, |_, key| key.class().is_admission())? {
+        Outcome::Settled => removal::prune(pass, goal, |pass, key| {
+            key.class().is_controller() && !answers_a_hook(pass, goal, key)
+        }),
+        outcome => Ok(outcome),
     }
-    next.into_iter()
-        .fold(Outcome::Settled, |worst, live| worst.max(pass.remove(live)))
 }
 
 /// Whether a dropped controller serves a webhook that stays. It then runs on until Contract, as the

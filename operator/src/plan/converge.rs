@@ -6,12 +6,12 @@
 use std::collections::HashSet;
 
 use super::{
-    Fact, Pass, Stage, agents, controllers,
+    Fact, Pass, Stage, admission, agents, before, controllers,
     facts::all,
     generated,
     health::Health,
     history::Mode,
-    jobs, namespaces,
+    irreversible, jobs, namespaces,
     pass::Outcome,
     pods, pull, sync, tokens,
     wants::{self, Want, Wants},
@@ -35,6 +35,8 @@ pub struct Round {
 pub fn converge(pass: &mut Pass, goal: &Revision) -> Fact<Round> {
     jobs::note(pass, goal);
     tokens::heal(pass)?;
+    irreversible::report(pass, goal);
+    before::report(pass, goal);
 
     let mode = pass.mode();
     let wants = wants::wants(pass, goal);
@@ -45,6 +47,10 @@ pub fn converge(pass: &mut Pass, goal: &Revision) -> Fact<Round> {
         written: true,
         health: None,
     };
+    if mode == Mode::Back && admission::clear_the_way(pass, goal, &round.wants)? == Outcome::Writing
+    {
+        return Ok(round.unfinished());
+    }
     let mut open = mode != Mode::Halted;
     for stage in Stage::ALL {
         let mut worst = Outcome::Settled;
@@ -100,7 +106,7 @@ fn prepare(pass: &mut Pass, goal: &Revision, stage: Stage) -> Fact<Outcome> {
         Stage::Namespaces => namespaces::create_missing(pass, goal),
         Stage::Controllers if pass.mode() != Mode::Steady => {
             match pull::after_expand(pass, goal)? {
-                Outcome::Settled => Ok(controllers::stop_dropped(pass, goal)),
+                Outcome::Settled => controllers::stop_dropped(pass, goal),
                 outcome => Ok(outcome),
             }
         }

@@ -42,6 +42,8 @@ pub struct Feed {
     pub namespace: String,
     pub labels: String,
     pub name: String,
+    /// For Events, the UID of the object that they are about.
+    pub regarding: String,
 }
 
 impl Feed {
@@ -51,6 +53,7 @@ impl Feed {
             namespace: String::new(),
             labels: labels.into(),
             name: String::new(),
+            regarding: String::new(),
         }
     }
 
@@ -62,6 +65,13 @@ impl Feed {
         Self {
             namespace: namespace.into(),
             ..Self::labelled(kind.v1(), labels)
+        }
+    }
+
+    pub fn events(about: &Live) -> Self {
+        Self {
+            regarding: about.uid.clone(),
+            ..Self::within(Kind::Event, &about.key.namespace, "")
         }
     }
 
@@ -137,12 +147,16 @@ pub trait Facts {
     fn watch(&self, feed: &Feed) -> Fact<Objects>;
     fn list(&self, feed: &Feed, age: Age) -> Fact<Objects>;
     fn object(&self, kind: &KindRef, key: &ObjectKey, age: Age) -> Fact<Option<Whole>>;
+    /// Every kind whose objects are deleted with their namespace.
+    fn namespaced_kinds(&self) -> Fact<Vec<KindRef>>;
     /// Whether there is any object of the kind.
     fn any(&self, kind: &KindRef) -> Fact<bool>;
     /// The apiserver's warnings about a write that it would accept, or its refusal.
     fn dry_run(&self, write: &Write) -> Fact<Result<Vec<String>, Refusal>>;
     fn allowed(&self, right: &Right) -> Fact<bool>;
     fn revision(&self, revision: &RevisionRef) -> Fact<Arc<Revision>>;
+    /// Every revision that is stored for the Installation and can be read, newest first.
+    fn stored_revisions(&self) -> Fact<Vec<Arc<Revision>>>;
     /// Whether this replica is of its Deployment's present pod template, and not terminating.
     fn replica_is_current(&self) -> Fact<bool>;
     /// Another Installation. A change to it brings a new plan.

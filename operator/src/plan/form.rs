@@ -37,8 +37,12 @@ pub struct Form {
 }
 
 impl Form {
-    /// A manifest of `revision`, unchanged.
+    /// A manifest of `revision`, with nothing of any other.
     pub fn of(installation: &str, revision: &Revision, manifest: &Manifest) -> Self {
+        let manifest = match revision.budgeted.contains(&manifest.key) {
+            true => manifest.edited(|body| drop(body.unset("/spec/strategy"))),
+            false => manifest.clone(),
+        };
         let config_mark = revision.config_marks.get(&manifest.key).cloned();
         let ignored = revision
             .ignored
@@ -47,7 +51,7 @@ impl Form {
             .unwrap_or_default();
         Self {
             origin: Digest::of(&(installation, manifest.digest, &config_mark, &ignored)).short(),
-            manifest: manifest.clone(),
+            manifest,
             installation: installation.into(),
             config_mark,
             ignored,

@@ -5,8 +5,13 @@ use std::{collections::BTreeMap, sync::Arc};
 use holdfast_crds::{Needed, RevisionRecord, RevisionRef};
 use jiff::Timestamp;
 
-use super::{Blocker, Fact, Pass, Unknown, facts::all, time::duration};
-use crate::{object::ObjectKey, revision::Revision};
+use super::{Blocker, Fact, Feed, Pass, Unknown, disruption, facts::all, restarts, time::duration};
+use crate::{
+    labels,
+    object::{Kind, ObjectKey},
+    observed::revision_secrets,
+    revision::Revision,
+};
 
 const KEPT: usize = 10;
 
@@ -35,10 +40,17 @@ pub fn load(pass: &mut Pass) -> Fact<()> {
         .filter(|r| r.needed != Needed::Nothing);
     let loaded = all(needed.map(|record| {
         let (number, digest) = (record.number, record.digest.clone());
-        Ok((
-            number,
-            pass.facts.revision(&RevisionRef { number, digest })?,
-        ))
+        match pass.facts.revision(&RevisionRef { number, digest }) {
+            Err(Unknown::Failed(blocker))
+                if matches!(*blocker, Blocker::RevisionUnreadable { .. }) =>
+            {
+                Ok((
+                    number,
+                    made_again(pass, record)?.ok_or(Unknown::Failed(blocker))?,
+                ))
+            }
+            loaded => Ok((number, loaded?)),
+        }
     }));
     match loaded {
         Ok(loaded) => pass.history.loaded = loaded.into_iter().collect(),
@@ -49,6 +61,74 @@ pub fn load(pass: &mut Pass) -> Fact<()> {
         }
         Err(unknown) => return Err(unknown),
     }
+    Ok(())
+}
+
+/// An upgrade's target whose Secrets are lost is what the sources still give.
+fn made_again(pass: &Pass, record: &RevisionRecord) -> Fact<Option<Arc<Revision>>> {
+    let wanted = pass
+        .world
+        .wanted
+        .as_ref()
+        .ok()
+        .filter(|it| it.digest.to_string() == record.digest);
+    let current = pass
+        .status
+        .current
+        .as_ref()
+        .filter(|it| it.number != record.number);
+    let (Some(wanted), Some(current)) = (wanted, current) else {
+        return Ok(None);
+    };
+    let (current, wanted) = (
+        pass.facts.revision(current)?,
+        disruption::noting_budgets(pass, wanted)?,
+    );
+    Ok(Some(Arc::new(restarts::marked(
+        pass,
+        &wanted,
+        Some(&current),
+    ))))
+}
+
+/// Has the revisions whose Secrets were deleted stored again, while they are still in memory. That
+/// comes before any other step of a plan, so no upgrade begins without a way back (P9).
+pub fn restore_lost(pass: &mut Pass) -> Fact<()> {
+    if pass.history.loaded.is_empty() {
+        return Ok(());
+    }
+    let feed = Feed::within(
+        Kind::Secret,
+        pass.world.operator_namespace,
+        labels::REVISION_OF,
+    );
+    let secrets = match pass.facts.watch(&feed) {
+        Err(Unknown::Failed(blocker)) => {
+            pass.warnings
+                .push(format!("deleted revisions go unnoticed: {blocker}"));
+            return Ok(());
+        }
+        secrets => secrets?,
+    };
+    let uid = &pass.world.installation.uid;
+    let lost = pass
+        .needed(Needed::Schemas)
+        .filter_map(|(record, revision)| {
+            let at = RevisionRef {
+                number: record.number,
+                digest: record.digest.clone(),
+            };
+            let first = Kind::Secret.key(
+                &feed.namespace,
+                &revision_secrets::stem(uid, at.number, &at.digest),
+            );
+            let chunks = secrets
+                .range(&first..)
+                .take_while(|(key, _)| key.name.starts_with(&first.name));
+            let is_whole = revision_secrets::is_whole(uid, &at, chunks.map(|(_, live)| &**live));
+            (!is_whole).then(|| (at, revision.clone()))
+        });
+    pass.restore = lost.collect();
     Ok(())
 }
 
@@ -134,6 +214,21 @@ impl Pass<'_> {
         others.map(|(_, revision)| revision.clone()).collect()
     }
 
+    /// The revisions that came after the last healthy one, and have failed or been given up.
+    pub fn abandoned(
+        &self,
+        level: Needed,
+    ) -> impl Iterator<Item = (&RevisionRecord, &Arc<Revision>)> {
+        let current = self
+            .status
+            .current
+            .as_ref()
+            .map_or(i64::MAX, |it| it.number);
+        let goal = self.goal_ref().map(|goal| goal.number);
+        self.needed(level)
+            .filter(move |(record, _)| record.number > current && Some(record.number) != goal)
+    }
+
     /// Whether pods may run a revision that has this object otherwise than the goal does.
     pub fn is_changing(&self, goal: &Revision, key: &ObjectKey) -> bool {
         self.olds(Needed::Whole).iter().any(|old| {
@@ -192,7 +287,7 @@ impl Pass<'_> {
 
     /// The revision that a person has let go past its canaries.
     pub fn promoted(&self) -> Option<i64> {
-        let annotation = self.world.installation.mark(crate::labels::PROMOTE)?;
+        let annotation = self.world.installation.mark(labels::PROMOTE)?;
         annotation.parse::<u32>().ok().map(Into::into)
     }
 }

@@ -13,10 +13,16 @@ use crate::{
 fn feeds(key: &ObjectKey) -> Vec<Feed> {
     let pods = |namespace| Feed::within(Kind::Pod, namespace, "");
     match key.class() {
-        Kind::ServiceAccount | Kind::ConfigMap => vec![pods(&key.namespace)],
+        Kind::ServiceAccount | Kind::ConfigMap | Kind::PersistentVolumeClaim => {
+            vec![pods(&key.namespace)]
+        }
         Kind::Secret => vec![pods(&key.namespace), Feed::all(Kind::PersistentVolume)],
         Kind::CSIDriver => vec![Feed::all(Kind::PersistentVolume), pods("")],
-        Kind::Namespace => vec![pods(&key.name)],
+        Kind::PriorityClass | Kind::RuntimeClass => vec![pods("")],
+        Kind::StorageClass => [Kind::PersistentVolume, Kind::PersistentVolumeClaim]
+            .map(Feed::all)
+            .into(),
+        Kind::IngressClass => vec![Feed::all(Kind::Ingress)],
         Kind::Service => [
             Kind::ValidatingWebhookConfiguration,
             Kind::MutatingWebhookConfiguration,
@@ -52,8 +58,7 @@ pub fn user_among(
     key: &ObjectKey,
     counts: impl Fn(&Live) -> bool,
 ) -> Fact<Option<Arc<Live>>> {
-    let uses =
-        |live: &&Arc<Live>| counts(live) && (key.class() == Kind::Namespace || live.uses(key));
+    let uses = |live: &&Arc<Live>| live.uses(key) && counts(live);
     let find = |objects: Objects| objects.values().find(uses).cloned();
     let feeds = feeds(key);
     for feed in &feeds {

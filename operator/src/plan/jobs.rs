@@ -2,7 +2,15 @@
 
 use holdfast_crds::{Needed, Replace};
 
-use super::{Blocker, Fact, Pass, form::Form, health::Health, pass::Outcome, pods, sync, wants};
+use super::{
+    Blocker, Fact, Pass, before,
+    form::Form,
+    health::Health,
+    pass::Outcome,
+    pods,
+    removal::{self, Removal},
+    sync, wants,
+};
 use crate::{
     object::{Kind, json::Json},
     observed::{JobState, Live},
@@ -103,7 +111,7 @@ pub fn sync(pass: &mut Pass, form: Form) -> Fact<Outcome> {
                 && pass.spec.upgrade.replace != Replace::Never
                 && wants::as_last_written(pass, &live.key).is_some();
             if changed || is_stale(pass, &live) {
-                return Ok(pass.remove(&live));
+                return removal::remove(pass, &live, Removal::Replace);
             }
         }
         None => {}
@@ -128,7 +136,7 @@ pub fn judge(pass: &Pass, form: &Form, live: Option<&Live>) -> Fact<Health> {
     let Some((live, job)) = live.and_then(|live| Some((live, live.workload()?))) else {
         return Ok(Health::default());
     };
-    if job.job == JobState::Suspended {
+    if job.job == JobState::Suspended || !before::excused(pass, &live.key).is_empty() {
         return Ok(Health::settled());
     }
     let pods = pass.facts.watch(&pods::feed(&live.key, &job.selector))?;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use holdfast_crds::{Needed, RevisionRecord};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
@@ -22,8 +23,10 @@ const RECENT: SignedDuration = SignedDuration::from_mins(5);
 pub struct Member<'a> {
     pub live: &'a Arc<Live>,
     pub pod: &'a Pod,
-    /// Whether it was made from the workload's present template.
+    /// Whether it was made from the workload's present template, and has read the present config.
     pub updated: bool,
+    /// Whether it is old only for having started a container with the config of a failed revision.
+    pub stale_config: bool,
     /// `None` until it is scheduled, and after its node has been deleted.
     pub node: Option<&'a Node>,
 }
@@ -44,17 +47,48 @@ impl Member<'_> {
         })
     }
 
-    /// A pod that has restarted must soak, whether or not it had to before.
-    pub fn state(&self, pass: &Pass, workload: &Workload, must_soak: bool) -> State {
+    /// Whether its node is down or is being removed, so that nothing about it is the release's doing.
+    pub fn is_going(&self) -> bool {
+        self.is_down() || self.node.is_some_and(|node| node.leaving)
+    }
+
+    /// Of an old pod: whether it is a failed revision's and does not work. Such a pod is replaced even
+    /// where the update strategy leaves old pods to a person.
+    pub fn is_wreck(&self, pass: &Pass) -> bool {
+        let made_it = |(record, _): (&RevisionRecord, _)| {
+            record
+                .recorded
+                .as_ref()
+                .is_some_and(|recorded| self.live.created >= recorded.0)
+        };
+        self.pod.up_since.is_none() && pass.abandoned(Needed::Whole).any(made_it)
+    }
+
+    /// When it has been Ready for long enough. A pod that has restarted must soak, whether or not it
+    /// had to before.
+    pub fn healthy_from(
+        &self,
+        pass: &Pass,
+        workload: &Workload,
+        must_soak: bool,
+    ) -> Option<Timestamp> {
         let mut wait = SignedDuration::from_secs(workload.min_ready_seconds as i64);
         if must_soak || self.pod.restarts > 0 {
             wait = wait.max(duration(pass.spec.upgrade.nodes.soak));
         }
+        // A release that has crashed once must show that it does not do so again at the same point.
+        if pass.mode() == Mode::Forward && pass.is_fresh(self.live.created) {
+            wait = wait.max(self.pod.crashed_after * 2);
+        }
         // The start is only known to the second, and the wait must not come out short.
-        let until = self.pod.up_since.map(|since| match wait.is_zero() {
+        self.pod.up_since.map(|since| match wait.is_zero() {
             true => Timestamp::MIN,
             false => later(since, wait + SignedDuration::from_secs(1)),
-        });
+        })
+    }
+
+    pub fn state(&self, pass: &Pass, workload: &Workload, must_soak: bool) -> State {
+        let until = self.healthy_from(pass, workload, must_soak);
         let crashed_lately = self
             .pod
             .crashed
@@ -83,7 +117,7 @@ impl Member<'_> {
         };
         let (key, what) = (workload.clone(), format!("{}: {cause}", self.describe()));
         let ours_to_blame = pass.mode() != Mode::Forward || pass.is_fresh(self.live.created);
-        match state == State::Crashing && ours_to_blame && !self.is_down() {
+        match state == State::Crashing && ours_to_blame && !self.is_going() {
             true => Blocker::Failed { key, what },
             false => Blocker::Waiting { key, what },
         }

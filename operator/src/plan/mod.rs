@@ -3,15 +3,19 @@
 //! A plan holds no client and no clock. It takes the steps that are possible now and returns. It is
 //! made afresh each time from what is in the cluster, so a crash between two steps loses nothing.
 
+mod admission;
 mod admit;
 mod adopt;
 mod agents;
+mod before;
 mod blocker;
 mod conditions;
 mod contract;
 mod controllers;
 mod converge;
 mod crds;
+mod disruption;
+mod empty_files;
 mod facts;
 mod fleet;
 mod form;
@@ -20,22 +24,29 @@ mod health;
 mod history;
 mod in_use;
 mod inventory;
+mod irreversible;
 mod jobs;
 mod member;
 mod namespaces;
 mod pace;
 mod pass;
+mod placeholders;
 mod placement;
+mod pod_checks;
 mod pods;
 mod preflight;
 mod preview;
 mod pull;
+mod quota;
 mod rbac;
+mod recovery;
+mod removal;
 mod replace;
 mod restarts;
 mod rights;
 mod rollout;
 mod stage;
+mod start_limit;
 mod survey;
 mod sync;
 mod time;
@@ -45,7 +56,10 @@ mod uninstall;
 mod wants;
 mod write;
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
 use holdfast_crds::{DeletionPolicy, InstallationSpec, InstallationStatus, RevisionRef};
 use jiff::Timestamp;
@@ -57,7 +71,6 @@ use crate::{
     revision::Revision,
 };
 pub use blocker::Blocker;
-pub use conditions::tidy;
 pub use facts::{Age, Fact, Facts, Feed, Fight, Refused, Resource, Right, Unknown, Whole, all};
 pub use form::Seal;
 use pass::Pass;
@@ -74,11 +87,19 @@ pub struct World<'a> {
     pub installation: &'a Live,
     pub stored: &'a Stored,
     pub wanted: &'a Wanted,
-    /// What rendering found worth a warning.
-    pub warnings: &'a [String],
+    pub notes: &'a SourceNotes,
+    /// Where the Lease and the revisions are.
+    pub operator_namespace: &'a str,
     pub news: &'a News,
     pub facts: &'a dyn Facts,
     pub now: Timestamp,
+}
+
+/// What reading and rendering the sources found, beside the objects.
+#[derive(Debug, Default)]
+pub struct SourceNotes {
+    pub warnings: Vec<String>,
+    pub empty_files: BTreeSet<String>,
 }
 
 /// What the answers to writes have told us since the status was last stored.
@@ -93,6 +114,8 @@ pub struct News {
 pub struct Plan {
     /// Whether the Installation must carry our finalizer.
     pub finalizer: bool,
+    /// Revisions whose Secrets have been deleted, to store again.
+    pub restore: Vec<(RevisionRef, Arc<Revision>)>,
     /// Revisions to store.
     pub record: Vec<(RevisionRef, Arc<Revision>)>,
     pub status: InstallationStatus,
@@ -132,6 +155,7 @@ fn decide(pass: &mut Pass) -> Fact<()> {
         return Err(Blocker::Unsupported(what.clone()).into());
     }
     history::load(pass)?;
+    history::restore_lost(pass)?;
     inventory::read(pass)?;
     if pass.spec.suspend {
         rollout::look_only(pass)?;

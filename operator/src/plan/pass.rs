@@ -8,21 +8,22 @@ use std::{
 use holdfast_crds::{InstallationSpec, InstallationStatus, RevisionRef};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde_json::Value;
 
 use super::{
-    Blocker, Facts, Plan, Seal, World, Write, conditions, form::Form, history::History,
-    inventory::Inventory, pace,
+    Age, Blocker, Fact, Facts, Feed, Plan, Seal, World, Write, conditions, form::Form,
+    history::History, inventory::Inventory, pace,
 };
 use crate::{
     labels,
     object::{Kind, Manifest, ObjectKey},
-    observed::{Cause, Live},
+    observed::{Cause, Live, Objects},
     revision::Revision,
 };
 
 /// A refusal is believed once it has come this often. A CRD's new schema, for one, takes a moment
 /// to reach every apiserver.
-const LASTING: u32 = 6;
+pub const LASTING: u32 = 6;
 
 pub struct Pass<'a> {
     pub world: &'a World<'a>,
@@ -40,6 +41,7 @@ pub struct Pass<'a> {
     pub status: InstallationStatus,
     pub finalizer: bool,
     pub record: Vec<(RevisionRef, Arc<Revision>)>,
+    pub restore: Vec<(RevisionRef, Arc<Revision>)>,
     pub writes: Vec<Write>,
     /// Why what the spec asks for is not being rolled out.
     pub gate: Option<Blocker>,
@@ -53,6 +55,8 @@ pub struct Pass<'a> {
     pub undecided: bool,
     /// What deserves a look, beyond what rendering and the apiserver have said.
     pub warnings: Vec<String>,
+    /// Warnings that go into the message whatever its reason, and so into an Event.
+    pub notes: BTreeSet<String>,
     pub retry: bool,
     wake: Option<Timestamp>,
 }
@@ -89,6 +93,7 @@ impl<'a> Pass<'a> {
                 .iter()
                 .any(|f| f == labels::FINALIZER),
             record: Vec::new(),
+            restore: Vec::new(),
             writes: Vec::new(),
             gate: None,
             blockers: Vec::new(),
@@ -96,6 +101,7 @@ impl<'a> Pass<'a> {
             paused: false,
             undecided: false,
             warnings: Vec::new(),
+            notes: BTreeSet::new(),
             retry: false,
             wake: None,
         }
@@ -112,6 +118,34 @@ impl<'a> Pass<'a> {
 
     pub fn live(&self, key: &ObjectKey) -> Option<Arc<Live>> {
         self.inventory.ours.get(key).cloned()
+    }
+
+    /// The object, if it was last written from this manifest of `revision`.
+    pub fn live_at(&self, revision: &Revision, manifest: &Manifest) -> Option<Arc<Live>> {
+        let live = self.live(&manifest.key)?;
+        self.form(revision, manifest)
+            .is_origin_of(&live)
+            .then_some(live)
+    }
+
+    /// The whole of an object that has been seen, at that version or a later one.
+    pub fn body_of(&self, live: &Live) -> Fact<Arc<Value>> {
+        let whole = (self.facts).object(
+            &live.kind_ref(),
+            &live.key,
+            Age::While(live.version.clone()),
+        )?;
+        Ok(whole.map(|whole| whole.body).unwrap_or_default())
+    }
+
+    /// The objects of a kind in a namespace, which are none if the cluster does not serve it.
+    pub fn list_served(&self, kind: Kind, namespace: &str) -> Fact<Objects> {
+        match self.facts.served(&kind.v1())? {
+            Some(_) => self
+                .facts
+                .list(&Feed::within(kind, namespace, ""), Age::UNTIL_RETRY),
+            None => Ok(Objects::default()),
+        }
     }
 
     /// Whether a person has asked for a retry with this reason in front of them. An annotation that is
@@ -157,12 +191,14 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// Deletes an object, or waits for the deletion that has begun.
-    pub fn remove(&mut self, live: &Live) -> Outcome {
-        match live.deleting {
-            true => self.block(Blocker::waiting(&live.key, "it is being deleted")),
-            false => self.attempt(Write::delete(live)),
-        }
+    /// Plans several writes that do not depend on each other.
+    pub fn attempt_all(&mut self, writes: impl IntoIterator<Item = Write>) -> Outcome {
+        let outcomes = writes.into_iter().map(|write| self.attempt(write));
+        outcomes.fold(Outcome::Settled, Outcome::max)
+    }
+
+    pub fn await_deletion(&mut self, live: &Live) -> Outcome {
+        self.block(Blocker::waiting(&live.key, "it is being deleted"))
     }
 
     /// For work whose troubles are retried, but are no reason for the add-on not to be Ready.
@@ -205,6 +241,7 @@ impl<'a> Pass<'a> {
             claim: self.claim(),
             can_wait: pause.is_some(),
             wake: self.wake.filter(|time| *time > self.now),
+            restore: self.restore,
             record: self.record,
             status: self.status,
             writes: self.writes,

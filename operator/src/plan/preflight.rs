@@ -3,10 +3,12 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use holdfast_crds::{Adopt, KindRef, Needed};
+use jiff::Timestamp;
 
 use super::{
-    Age, Blocker, Fact, Pass, Whole, Write, adopt, crds, facts::all, form::Form, generated,
-    inventory::Holder, placement, replace, restarts, rights, sync, wants,
+    Age, Blocker, Fact, Pass, Unknown, Whole, Write, adopt, conditions, crds, disruption,
+    facts::all, form::Form, generated, inventory::Holder, placement, pod_checks, recovery, removal,
+    replace, restarts, rights, sync, wants,
 };
 use crate::{
     object::{Kind, Manifest, ObjectKey, json::Json, references},
@@ -27,6 +29,10 @@ pub struct Report {
     pub replaced: BTreeSet<ObjectKey>,
     /// Namespaces that exist and are not ours, and so are left as they are.
     pub used: BTreeSet<ObjectKey>,
+    /// Whether some pods can only be tried after Expand.
+    pub checks_pods_later: bool,
+    /// When this revision's rollout began, if it did before the status was lost.
+    pub under_way_since: Option<Timestamp>,
 }
 
 enum Standing {
@@ -37,6 +43,8 @@ enum Standing {
     Foreign(Holder),
     /// A Namespace that is someone else's is used as it is.
     Used,
+    /// Its conversion webhook is down, which this revision may be the fix for.
+    Unreadable,
 }
 
 #[derive(Default)]
@@ -47,9 +55,16 @@ struct Trial {
 }
 
 pub fn check(pass: &Pass, wanted: &Revision) -> Fact<Report> {
-    let standings = all(wanted
-        .manifests()
-        .map(|manifest| standing(pass, wanted, manifest)))?;
+    let wanted = &disruption::noting_budgets(pass, wanted)?;
+    let standings =
+        all(wanted
+            .manifests()
+            .map(|manifest| match standing(pass, wanted, manifest) {
+                Err(Unknown::Failed(_)) if crds::is_converted(pass, &manifest.key) => {
+                    Ok(Standing::Unreadable)
+                }
+                standing => standing,
+            }))?;
     let objects = || wanted.manifests().zip(&standings);
 
     let adopted: Vec<_> = objects()
@@ -58,7 +73,10 @@ pub fn check(pass: &Pass, wanted: &Revision) -> Fact<Report> {
             _ => None,
         })
         .collect();
-    let baseline = adopt::baseline(pass, wanted, &adopted);
+    let (baseline, under_way_since) = match recovery::interrupted(pass, wanted, &adopted)? {
+        Some(rollout) => (Some(rollout.previous), rollout.since),
+        None => (adopt::baseline(pass, wanted, &adopted), None),
+    };
     let newest = pass
         .needed(Needed::Whole)
         .next()
@@ -72,6 +90,8 @@ pub fn check(pass: &Pass, wanted: &Revision) -> Fact<Report> {
         warnings: Vec::new(),
         replaced: BTreeSet::new(),
         used: BTreeSet::new(),
+        checks_pods_later: false,
+        under_way_since,
     };
 
     let missing = rights::missing(pass, wanted)?;
@@ -89,6 +109,7 @@ pub fn check(pass: &Pass, wanted: &Revision) -> Fact<Report> {
                 report.used.insert(manifest.key.clone());
                 continue;
             }
+            Standing::Unreadable => continue,
         };
         let form = pass.form(&report.revision, manifest);
         if !live.is_some_and(|live| form.is_origin_of(live)) {
@@ -102,19 +123,29 @@ pub fn check(pass: &Pass, wanted: &Revision) -> Fact<Report> {
     .chain(&report.baseline);
     let olds: Vec<_> = olds.collect();
     let redefined = defined_kinds(changes.iter().map(|(form, _)| &form.manifest));
+    let back =
+        (pass.status.current.as_ref()).is_some_and(|it| it.digest == wanted.digest.to_string());
     let trials = all(changes.iter().map(|(form, live)| {
         let manifest = &form.manifest;
         // A dry run would hold the object to a schema that is about to change.
         if redefined.contains(&manifest.kind_ref()) || missing.objects.contains(&manifest.key) {
             return Ok(Trial::default());
         }
-        let form = wants::widened(form.clone(), &[], &olds);
-        try_out(pass, form, live.map(|live| &**live))
+        let form = wants::widened(pass, form.clone(), &[], &olds);
+        try_out(pass, form, live.map(|live| &**live), back)
     }));
     let schemas = all((changes.iter())
         .filter_map(|(form, live)| Some(crds::unsafe_change(pass, &form.manifest, (*live)?))));
+    // A first install has no pod to lose.
+    let running =
+        (base.as_deref()).filter(|_| report.baseline.is_some() || pass.status.current.is_some());
+    let pods = running
+        .map(|base| pod_checks::check(pass, base, &report.revision))
+        .transpose();
+    let mut refused = missing.objects.clone();
     for ((form, _), trial) in changes.iter().zip(trials?) {
         let key = &form.manifest.key;
+        refused.extend(trial.finding.as_ref().map(|_| key.clone()));
         report
             .findings
             .extend(trial.finding.map(|finding| format!("{key}: {finding}")));
@@ -122,17 +153,39 @@ pub fn check(pass: &Pass, wanted: &Revision) -> Fact<Report> {
             trial
                 .warnings
                 .iter()
-                .map(|warning| format!("{key}: {warning}")),
+                .map(|warning| conditions::from_apiserver(format_args!("{key}: {warning}"))),
         );
         report.replaced.extend(trial.replaced.then(|| key.clone()));
     }
     report.findings.extend(schemas?.into_iter().flatten());
     report.findings.extend(replace::renamed_agent(pass, wanted));
-    let deserted = wanted
-        .workloads()
-        .map(|agent| placement::deserted(pass, base.as_deref(), agent));
-    report.findings.extend(all(deserted)?.into_iter().flatten());
+    let pods = pods?.unwrap_or_default();
+    let own = pods
+        .findings
+        .iter()
+        .filter(|(key, _)| !refused.contains(key));
+    report
+        .findings
+        .extend(own.map(|(key, finding)| format!("{key}: {finding}")));
+    report.warnings.extend(pods.warnings);
+    report.checks_pods_later = pods.later;
+    if let Some(base) = &base {
+        report.findings.extend(losses(pass, base, wanted)?);
+    }
     Ok(report)
+}
+
+/// What nodes and volumes would lose.
+fn losses(pass: &Pass, base: &Revision, wanted: &Revision) -> Fact<Vec<String>> {
+    let bare_nodes = all(wanted.workloads().map(|agent| {
+        let loss = match placement::deserted(pass, base, wanted, agent)? {
+            None => placement::uncovered(pass, base, wanted, agent)?,
+            deserted => deserted,
+        };
+        Ok(loss.map(|loss| format!("{}: {loss}", agent.key)))
+    }));
+    let volumes = removal::volumes::findings(pass, base, wanted)?;
+    Ok(bare_nodes?.into_iter().flatten().chain(volumes).collect())
 }
 
 pub fn defined_kinds<'a>(objects: impl Iterator<Item = &'a Manifest>) -> BTreeSet<KindRef> {
@@ -195,7 +248,7 @@ fn standing(pass: &Pass, wanted: &Revision, manifest: &Manifest) -> Fact<Standin
     })
 }
 
-fn try_out(pass: &Pass, mut form: Form, live: Option<&Live>) -> Fact<Trial> {
+fn try_out(pass: &Pass, mut form: Form, live: Option<&Live>, back: bool) -> Fact<Trial> {
     let manifest = form.manifest.clone();
     let finding = |text: String| Trial {
         finding: Some(text),
@@ -225,7 +278,7 @@ fn try_out(pass: &Pass, mut form: Form, live: Option<&Live>) -> Fact<Trial> {
     };
     Ok(match (refusal.cause, live) {
         (Cause::Immutable, Some(live)) => {
-            match replace::permit(pass.spec.upgrade.replace, &manifest, live, &refusal) {
+            match replace::permit(pass, &manifest, live, &refusal, back)? {
                 Ok(()) => Trial {
                     finding: admission_of_replacement(pass, form)?.map(|denial| denial.message),
                     replaced: true,

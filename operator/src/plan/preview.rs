@@ -2,18 +2,23 @@
 
 use std::sync::Arc;
 
-use holdfast_crds::{InstallationSpec, Needed, Replace};
+use holdfast_crds::{InstallationSpec, Needed};
 use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    Age, Blocker, Fact, Pass, Stage, World, admit, facts::all, generated, history, in_use,
-    inventory, namespaces, pods, preflight,
+    Age, Blocker, Fact, Pass, Stage, World, admit, conditions, empty_files,
+    facts::all,
+    generated, history, inventory, namespaces, pods, preflight,
+    removal::{self, Removal, Verdict},
 };
 use crate::{
     labels,
-    object::{Kind, Manifest, ObjectKey, json::Json},
-    observed::{Live, Strategy, selector_of},
+    object::{
+        Kind, Manifest, ObjectKey,
+        json::{self, Json},
+    },
+    observed::{Strategy, selector_of},
     revision::Revision,
 };
 
@@ -38,6 +43,10 @@ pub struct Change {
     pub pods: Vec<String>,
     /// What keeps a held object.
     pub held_by: Option<String>,
+    /// Why a dropped object is kept.
+    pub kept_as: Option<String>,
+    /// Whether the cluster or the revision has its kind. If not, it may be a mistyped Secret.
+    pub known_kind: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -50,7 +59,7 @@ pub enum Effect {
     Prune,
     /// It is dropped, but something that outlasts the rollout uses it.
     Hold,
-    /// It is dropped, but holds data.
+    /// It is dropped, but holds data or is marked to be kept.
     Keep,
 }
 
@@ -61,17 +70,13 @@ pub fn preview(world: &World) -> Fact<Preview> {
         .as_ref()
         .map_err(|what| Blocker::Unsupported(what.clone()))?;
     let wanted = world.wanted.clone()?;
-    // The way back to the last healthy revision has no preflight, and may replace anything.
+    // The way back to the last healthy revision has no preflight.
     let current = world.stored.status.current.as_ref();
     let goes_back = current.is_some_and(|current| current.digest == wanted.digest.to_string());
-    let spec = &mut spec.clone();
-    if goes_back {
-        spec.upgrade.replace = Replace::Always;
-    }
     let pass = &prepared(world, spec)?;
 
     let mut preview = Preview {
-        warnings: world.warnings.to_vec(),
+        warnings: world.notes.warnings.clone(),
         ..Preview::default()
     };
     if spec.suspend {
@@ -107,6 +112,9 @@ pub fn preview(world: &World) -> Fact<Preview> {
         }
     }
 
+    if !goes_back {
+        empty_files::check(pass, &wanted)?;
+    }
     let report = preflight::check(pass, &wanted)?;
     let base = report
         .baseline
@@ -137,16 +145,38 @@ pub fn preview(world: &World) -> Fact<Preview> {
         true => preview.warnings.extend(findings),
         false => preview.refusals = findings,
     }
-    preview.warnings.extend(report.warnings);
+    preview.warnings.extend(
+        report
+            .warnings
+            .iter()
+            .map(|it| conditions::without_origin(it).into()),
+    );
+    preview
+        .warnings
+        .extend(preview.changes.iter().filter_map(outage));
 
     let mut trial = prepared(world, spec)?;
     admit::admit(&mut trial)?;
     match trial.gate {
         Some(wait @ Blocker::Dependency { .. }) => preview.warnings.push(wait.to_string()),
         Some(cycle @ Blocker::DependencyCycle(_)) => preview.refusals.push(cycle.to_string()),
+        Some(refusal @ Blocker::Preflight(_)) if goes_back => {
+            preview.refusals.push(refusal.to_string())
+        }
         _ => {}
     }
     Ok(preview)
+}
+
+fn outage(change: &Change) -> Option<String> {
+    let (count, after) = (change.pods.len(), change.after.as_ref()?);
+    (count > 1 && Strategy::of(after.body()) == Strategy::Recreate).then(|| {
+        format!(
+            "{} stops all its {count} replicas at once, as its strategy is Recreate; state RollingUpdate \
+             in it to keep some serving",
+            change.key
+        )
+    })
 }
 
 fn prepared<'a>(world: &'a World, spec: &'a InstallationSpec) -> Fact<Pass<'a>> {
@@ -176,6 +206,8 @@ impl Change {
             after: None,
             pods: Vec::new(),
             held_by: None,
+            kept_as: None,
+            known_kind: true,
         }
     }
 }
@@ -217,8 +249,11 @@ fn write(
         } else {
             Vec::new()
         },
-        before: before.cloned(),
-        after: Some(manifest.clone()),
+        before: base
+            .zip(before)
+            .map(|(base, it)| pass.form(base, it).manifest),
+        known_kind: key.is_custom() || pass.facts.served(&manifest.kind_ref())?.is_some(),
+        after: Some(form.manifest),
         ..Change::bare(key.clone(), effect, Some(Stage::of(key.class())))
     }))
 }
@@ -240,30 +275,22 @@ fn changes_template(
     let template = |manifest: &Manifest| manifest.body().at("/spec/template").clone();
     let recorded =
         whole.live.mark(labels::APPLIED).is_some() && pass.needed(Needed::Whole).next().is_some();
+    // With a record, the manifests tell all but our own annotation.
+    let mark = json::child("/spec/template/metadata/annotations", labels::CONFIG);
+    let compared = if recorded { &mark } else { "/spec/template" };
     Ok(recorded && before.map(template) != Some(template(manifest))
-        || !is_within(
-            form.body().at("/spec/template"),
-            whole.body.at("/spec/template"),
-            recorded,
-        ))
+        || !is_within(form.body().at(compared), whole.body.at(compared))
+        || recorded && form.body().at(compared) != whole.body.at(compared))
 }
 
-/// With `marks_only`, nothing but our own annotation is compared, as the manifests tell the rest.
-fn is_within(new: &Value, live: &Value, marks_only: bool) -> bool {
-    if marks_only {
-        let mark = crate::object::json::child("/metadata/annotations", labels::CONFIG);
-        return new.at(&mark) == live.at(&mark);
-    }
+/// Whether `live` has all that `new` states.
+pub fn is_within(new: &Value, live: &Value) -> bool {
     match (new, live) {
         (Value::Object(new), _) => new
             .iter()
-            .all(|(field, value)| is_within(value, &live[field], false)),
+            .all(|(field, value)| is_within(value, &live[field])),
         (Value::Array(new), Value::Array(live)) => {
-            new.len() == live.len()
-                && new
-                    .iter()
-                    .zip(live)
-                    .all(|(new, live)| is_within(new, live, false))
+            new.len() == live.len() && new.iter().zip(live).all(|(new, live)| is_within(new, live))
         }
         // The apiserver does not store a zero value.
         (_, Value::Null) => {
@@ -293,23 +320,22 @@ fn drops(pass: &Pass, wanted: &Revision, base: Option<&Revision>) -> Fact<Vec<Ch
     let implied = namespaces::implied(pass, wanted);
     let mut dropped = pass.strays(|key| wanted.objects.contains_key(key) || implied.contains(key));
     dropped.retain(|live| !pass.status.kept.contains(&live.key.to_string()));
-    let stays = |user: &Live| match user.pod() {
-        Some(pod) => !pass
-            .ours()
-            .any(|ours| ours.key.namespace == user.key.namespace && pod.is_of(&ours.key)),
-        None => user.owner() != Some(pass.name),
-    };
     all(dropped.iter().map(|live| {
         let key = &live.key;
         let before = base.and_then(|base| base.objects.get(key));
-        if key.class().holds_data() {
-            return Ok(Change::bare(key.clone(), Effect::Keep, None));
-        }
-        let held_by = in_use::holder(pass, wanted, key, stays)?;
-        let effect = held_by.as_ref().map_or(Effect::Prune, |_| Effect::Hold);
+        let (effect, held_by) = match removal::judge(pass, live, Removal::Foreseen(wanted))? {
+            Verdict::Keep(why) => {
+                return Ok(Change {
+                    kept_as: Some(why),
+                    ..Change::bare(key.clone(), Effect::Keep, None)
+                });
+            }
+            Verdict::Hold(user) => (Effect::Hold, Some(user)),
+            Verdict::Go | Verdict::After(_) => (Effect::Prune, None),
+        };
         Ok(Change {
             held_by,
-            pods: pods_of(pass, before)?,
+            pods: pods_of(pass, before.filter(|_| effect == Effect::Prune))?,
             before: before.cloned(),
             ..Change::bare(key.clone(), effect, None)
         })

@@ -10,13 +10,17 @@ use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 
-use super::{Blocker, Fact, Feed, Pass, Write, history::Mode, pass::Outcome, time::later};
+use super::{
+    Blocker, Fact, Feed, Pass, Write, conditions, history::Mode, pass::Outcome, pod_checks,
+    time::later,
+};
 use crate::{
     digest::Digest,
     labels,
     object::{Kind, Manifest, json::Json, references},
     observed::{Cause, NodeState, Pull},
     revision::Revision,
+    text::one_line,
 };
 
 /// After this, the check cannot be made, perhaps as the CNI is down, and the upgrade goes on.
@@ -35,6 +39,8 @@ pub type Subject = (String, Value);
 
 pub enum Verdict {
     Passed,
+    /// It could not be made. This is the warning.
+    Skipped(String),
     Running,
     Failed(String),
 }
@@ -116,12 +122,16 @@ fn probe(base: &Revision, spec: &Value) -> Option<Value> {
     (!new.is_empty()).then_some(probe)
 }
 
-/// The checks that had to wait for this revision's own credentials.
+/// The checks that had to wait for this revision's own objects.
 pub fn after_expand(pass: &mut Pass, goal: &Revision) -> Fact<Outcome> {
     if pass.mode() != Mode::Forward || pass.status.rollout.as_ref().is_some_and(|r| r.pulled) {
         return Ok(Outcome::Settled);
     }
     let (_, late) = subjects(pass.current().as_deref(), goal);
+    if let Some(blocker) = pod_checks::after_expand(pass, goal)? {
+        pass.retry = true;
+        return Ok(pass.block(blocker));
+    }
     // There is one check at a time, and a newer revision's comes first.
     let verdict = if pass.pull_pods.is_some() {
         Verdict::Running
@@ -131,8 +141,11 @@ pub fn after_expand(pass: &mut Pass, goal: &Revision) -> Fact<Outcome> {
     Ok(match (verdict, &mut pass.status.rollout) {
         (Verdict::Running, _) => pass.block(Blocker::CheckingImages),
         (Verdict::Failed(message), _) => pass.block(Blocker::Preflight(vec![message])),
-        (Verdict::Passed, rollout) => {
+        (verdict, rollout) => {
             rollout.iter_mut().for_each(|rollout| rollout.pulled = true);
+            if let Verdict::Skipped(warning) = verdict {
+                pass.status.warnings.push(warning);
+            }
             pass.pull_pods = None;
             Outcome::Settled
         }
@@ -170,7 +183,11 @@ pub fn check(pass: &mut Pass, subjects: &[Subject]) -> Fact<Verdict> {
     let verdict = match (&check.message, &check.start) {
         (Some(message), _) => Verdict::Failed(format!("{message}; it will be tried again")),
         (None, Some(_)) => Verdict::Running,
-        (None, None) => Verdict::Passed,
+        (None, None) => check.skipped.as_ref().map_or(Verdict::Passed, |why| {
+            Verdict::Skipped(conditions::from_preflight(format_args!(
+                "could not check that the new images pull: {why}"
+            )))
+        }),
     };
     pass.status.ledger.pull_check = Some(check);
     Ok(verdict)
@@ -180,22 +197,26 @@ fn run(pass: &mut Pass, check: &mut PullCheck, subjects: &[Subject], start: &Tim
     let existing = pass.facts.watch(&feed(pass))?;
     let (mut failures, mut pending, mut pods, mut creates) =
         (Vec::new(), false, BTreeSet::new(), Vec::new());
+    let mut skipped = None;
     for subject in subjects {
         let name = format!(
             "holdfast-pull-{}",
             Digest::of(&(&check.subject, check.failures, subject)).short()
         );
         let key = Kind::Pod.key(&subject.0, &name);
-        match existing
-            .get(&key)
-            .and_then(|live| live.pod())
-            .map(|pod| &pod.pull)
-        {
+        let pod = existing.get(&key).and_then(|live| live.pod());
+        match pod.map(|pod| &pod.pull) {
             Some(Pull::Failed(images)) => failures.extend(images.iter().cloned()),
             Some(Pull::Pending) => pending = true,
-            Some(Pull::Over) => {}
+            Some(Pull::Pulled) => {}
+            Some(Pull::Untried) => {
+                let why = pod
+                    .and_then(|pod| pod.trouble.as_deref())
+                    .unwrap_or("its node turned it down");
+                skipped = Some(format!("{key} did not run: {why}"));
+            }
             None => {
-                let create = Write::helper(pod(pass, &name, subject)?);
+                let create = Write::helper(helper_pod(pass, &name, subject)?);
                 let refused = pass.facts.refused(&create);
                 // A pod that admission will not have is a check that cannot be made.
                 if refused
@@ -205,6 +226,8 @@ fn run(pass: &mut Pass, check: &mut PullCheck, subjects: &[Subject], start: &Tim
                     pending = true;
                     pass.retry |= refused.is_some();
                     creates.extend(refused.is_none_or(|r| r.due).then_some(create));
+                } else {
+                    skipped = refused.map(|it| it.refusal.message);
                 }
             }
         }
@@ -226,6 +249,9 @@ fn run(pass: &mut Pass, check: &mut PullCheck, subjects: &[Subject], start: &Tim
         pass.pull_pods = Some(pods);
     } else if failures.is_empty() {
         (check.start, check.message) = (None, None);
+        let unanswered =
+            pending.then(|| format!("the pod that tries them had no answer in {PATIENCE:#}"));
+        check.skipped = skipped.or(unanswered).map(|why| one_line(&why, 400));
     } else {
         // The registry may only be down.
         let back_off = SignedDuration::from_secs(5 << check.failures.clamp(0, 6));
@@ -233,16 +259,14 @@ fn run(pass: &mut Pass, check: &mut PullCheck, subjects: &[Subject], start: &Tim
         failures.sort();
         failures.dedup();
         check.failures = check.failures.saturating_add(1);
-        (check.start, check.message) = (
-            Some(Time(next)),
-            Some(super::conditions::tidy(&failures.join("; "), 4096)),
-        );
+        (check.start, check.message) =
+            (Some(Time(next)), Some(one_line(&failures.join("; "), 4096)));
         pass.wake_at(next);
     }
     Ok(())
 }
 
-fn pod(pass: &Pass, name: &str, (namespace, spec): &Subject) -> Fact<Manifest> {
+fn helper_pod(pass: &Pass, name: &str, (namespace, spec): &Subject) -> Fact<Manifest> {
     // An agent tolerates every taint, so the scheduler would as soon pick a node that is down.
     let nodes = pass.facts.watch(&Feed::all(Kind::Node))?;
     let down = nodes.values().filter(|live| {
@@ -301,7 +325,7 @@ pub fn tidy(pass: &mut Pass) -> Fact<()> {
         pass.status.ledger.pull_check = None;
     }
     for pod in over {
-        pass.quietly(|pass| pass.remove(pod));
+        pass.quietly(|pass| pass.attempt(Write::delete(pod)));
     }
     Ok(())
 }

@@ -2,47 +2,59 @@
 
 use holdfast_crds::Replace;
 
-use super::Pass;
+use super::{
+    Fact, Pass,
+    removal::{self, Removal},
+};
 use crate::{
     object::{Kind, Manifest, json::Json},
     observed::{Live, Refusal, Strategy},
     revision::Revision,
 };
 
-/// Says why not, and what would allow it.
+/// Says why not, and what would allow it. `back` is for a rollback, or a revert of the spec.
 pub fn permit(
-    policy: Replace,
+    pass: &Pass,
     manifest: &Manifest,
     live: &Live,
     refusal: &Refusal,
-) -> Result<(), String> {
-    let change = &refusal.message;
-
-    match least_policy(manifest, live) {
-        None => Err(format!(
-            "{change}, and replacing it could lose data; keep the old value"
+    back: bool,
+) -> Fact<Result<(), String>> {
+    let (change, policy) = (&refusal.message, pass.spec.upgrade.replace);
+    let deletes_claims = !back && live.workload().is_some_and(|it| it.deletes_claims);
+    let kept = removal::kept_as(pass, live, Removal::Replace)?;
+    if let Some(why) = kept.or(deletes_claims.then(|| "it deletes its claims".into())) {
+        return Ok(Err(format!(
+            "{change}, and replacing it could lose data, as {why}; keep the old value"
+        )));
+    }
+    // No field of a workload can be set just once, so only a replacement can have changed it.
+    let undoes = live.key.class().is_workload()
+        || pass.status.ledger.replaced.contains(&live.key.to_string());
+    Ok(match least_policy(manifest, live) {
+        _ if back && undoes => Ok(()),
+        Replace::Safe if policy != Replace::Never => Ok(()),
+        _ if back => Err(format!(
+            "{change}, and a rollback only undoes a replacement that the upgrade made"
         )),
-        Some(least) if policy == least || policy == Replace::Always => Ok(()),
-        Some(least) => Err(format!(
+        _ if policy == Replace::Always => Ok(()),
+        least => Err(format!(
             "{change}; set upgrade.replace: {least:?} to replace it"
         )),
-    }
+    })
 }
 
 /// `Safe` is for objects whose replacement costs no more than their update would.
-fn least_policy(manifest: &Manifest, live: &Live) -> Option<Replace> {
+fn least_policy(manifest: &Manifest, live: &Live) -> Replace {
     let kind = manifest.key.class();
     let workload = live.workload();
-    if kind.holds_data() || workload.is_some_and(|w| w.deletes_claims) {
-        return None;
-    }
     let safe = match kind {
         Kind::Job | Kind::CSIDriver => true,
         Kind::Deployment => Strategy::of(manifest.body()) == Strategy::Recreate,
         Kind::StatefulSet => workload.is_some_and(|w| w.desired <= 1),
         _ => kind.is_binding() || kind.is_config() || is_class(manifest),
     };
-    Some(if safe { Replace::Safe } else { Replace::Always })
+    if safe { Replace::Safe } else { Replace::Always }
 }
 
 /// The classes of Kubernetes and its SIGs are read when something is made, and own nothing.

@@ -1,13 +1,15 @@
 //! Config that is edited in place restarts the workloads that use it, as a rollout.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
+use holdfast_crds::Needed;
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::Pass;
 use crate::{
     digest::Digest,
-    object::{Kind, Manifest, references},
+    object::{Kind, Manifest, ObjectKey, references},
     revision::Revision,
 };
 
@@ -40,6 +42,28 @@ pub fn marked(pass: &Pass, wanted: &Revision, base: Option<&Revision>) -> Revisi
             .extend(mark.map(|mark| (key.clone(), mark)));
     }
     revision
+}
+
+/// Config that a revision which was given up has edited in place, and that has been put right since,
+/// with the time during which it was wrong. A container that started then keeps the wrong values.
+pub fn was_wrong(pass: &Pass) -> Vec<(ObjectKey, Range<Timestamp>)> {
+    let Some(goal) = pass.goal() else {
+        return Vec::new();
+    };
+    let edits = pass
+        .abandoned(Needed::Whole)
+        .flat_map(|(record, revision)| {
+            let configs = revision.manifests().filter(|it| it.key.class().is_config());
+            configs.filter_map(|wrong| {
+                let right = goal
+                    .objects
+                    .get(&wrong.key)
+                    .filter(|it| *it != wrong && content(it) != content(wrong))?;
+                let during = record.recorded.as_ref()?.0..pass.live_at(&goal, right)?.applied?;
+                (during.start <= during.end).then(|| (wrong.key.clone(), during))
+            })
+        });
+    edits.collect()
 }
 
 fn content(config: &Manifest) -> BTreeMap<&String, &Value> {

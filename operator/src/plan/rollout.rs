@@ -3,11 +3,14 @@
 use holdfast_crds::{Failure, OnFailure, Rollout};
 
 use super::{
-    Blocker, Fact, Pass, conditions, contract,
+    Blocker, Fact, Pass, admission, conditions, contract,
     converge::{Round, converge},
+    crds,
     history::Mode,
+    start_limit,
     time::{duration, later},
 };
+use crate::text::one_line;
 
 pub fn start(pass: &mut Pass) {
     let mut rollout = Rollout::default();
@@ -21,11 +24,18 @@ pub fn advance(pass: &mut Pass) -> Fact<()> {
     while let Some(goal) = pass.goal() {
         pass.writes.truncate(writes);
         pass.blockers.truncate(blockers);
-        if turn_back(pass) {
+        pass.notes.clear();
+        if turn_back(pass)? {
             continue;
         }
         let round = converge(pass, &goal)?;
-        if !(assess(pass, &round) || contract::contract(pass, &goal, &round)?) {
+        if pass.mode() == Mode::Forward {
+            start_limit::enforce(pass, &goal)?;
+        }
+        if !(admission::review(pass, &goal)?
+            || assess(pass, &round)
+            || contract::contract(pass, &goal, &round)?)
+        {
             break;
         }
     }
@@ -59,19 +69,22 @@ fn is_complete(pass: &Pass, round: &Round) -> bool {
         && !pass.blockers.iter().any(Blocker::is_failure)
 }
 
-fn turn_back(pass: &mut Pass) -> bool {
+fn turn_back(pass: &mut Pass) -> Fact<bool> {
     let rolls_back = pass.spec.upgrade.on_failure == OnFailure::Rollback;
-    let Some(failure) = pass
-        .status
+    if !rolls_back || pass.status.failure.as_ref().is_none_or(|it| it.rollback) {
+        return Ok(false);
+    }
+    if let Some(why) = crds::point_of_no_return(pass)? {
+        pass.retry = true;
+        pass.notes.insert(why);
+        return Ok(false);
+    }
+    pass.status
         .failure
-        .as_mut()
-        .filter(|f| rolls_back && !f.rollback)
-    else {
-        return false;
-    };
-    failure.rollback = true;
+        .iter_mut()
+        .for_each(|it| it.rollback = true);
     start(pass);
-    true
+    Ok(true)
 }
 
 /// Returns whether the rollout has ended, one way or the other.
@@ -83,6 +96,8 @@ fn assess(pass: &mut Pass, round: &Round) -> bool {
     if is_complete(pass, round) {
         pass.status.current = pass.goal_ref().cloned();
         pass.status.rollout = None;
+        pass.status.ledger.workloads.clear();
+        pass.status.ledger.replaced.clear();
         let (current, now) = (pass.status.current.clone(), pass.stamp());
         if let Some(record) = pass.record_of(current) {
             record.healthy.get_or_insert(now);
@@ -99,14 +114,20 @@ fn assess(pass: &mut Pass, round: &Round) -> bool {
     else {
         return false;
     };
+    let cause = cause.to_string();
+    fail(pass, &cause);
+    true
+}
+
+/// Ends the upgrade. It stays where it is until it is turned back.
+pub fn fail(pass: &mut Pass, cause: &str) {
     let mut failure = Failure::default();
-    failure.message = conditions::tidy(&cause.to_string(), 1024);
+    failure.message = one_line(cause, 1024);
     let target = pass.status.target.clone();
     if let Some(record) = pass.record_of(target) {
         record.failure = Some(failure.message.clone());
     }
     pass.status.failure = Some(failure);
-    true
 }
 
 /// Notes progress, and reports its lack once `upgrade.timeout` has passed.

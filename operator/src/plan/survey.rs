@@ -1,12 +1,12 @@
 //! Reads which pods a workload has, on which nodes, and from which template.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use jiff::Timestamp;
 
-use super::{Age, Fact, Feed, Pass, member::Member, pods::feed};
+use super::{Age, Fact, Feed, Pass, member::Member, pods::feed, restarts};
 use crate::{
-    object::Kind,
+    object::{Kind, ObjectKey},
     observed::{Brief, Live, Node, NodeState, Objects, Workload},
 };
 
@@ -18,6 +18,7 @@ pub struct Survey {
     pub hash: Option<String>,
     /// The object that holds that template.
     pub template: Option<Arc<Live>>,
+    wrong_config: Vec<(ObjectKey, Range<Timestamp>)>,
 }
 
 impl Survey {
@@ -32,6 +33,20 @@ impl Survey {
     pub fn take_afresh(pass: &Pass, live: &Live, workload: &Workload) -> Fact<Option<Self>> {
         let feed = feed(&live.key, &workload.selector);
         Self::of(pass, live, workload, pass.facts.list(&feed, Age::Fresh))
+    }
+
+    /// Until the controller has seen the present spec, no pod counts as made from it.
+    pub fn take_as_it_is(pass: &Pass, live: &Live, workload: &Workload) -> Fact<Self> {
+        let pods = pass.facts.watch(&feed(&live.key, &workload.selector))?;
+        Ok(
+            Self::of(pass, live, workload, Ok(pods.clone()))?.unwrap_or(Self {
+                pods,
+                nodes: Objects::default(),
+                hash: None,
+                template: None,
+                wrong_config: Vec::new(),
+            }),
+        )
     }
 
     fn of(
@@ -61,6 +76,7 @@ impl Survey {
             nodes,
             hash,
             template,
+            wrong_config: restarts::was_wrong(pass),
         }))
     }
 
@@ -71,16 +87,28 @@ impl Survey {
             state: NodeState::Up,
             since: Timestamp::MIN,
             cordoned: false,
+            leaving: false,
+            taints: Vec::new(),
+            cpu: 0.0,
+            memory: 0.0,
         };
         let pod = live.pod().filter(|pod| !pod.finished)?;
         let node = self
             .nodes
             .get(&Kind::Node.key("", &pod.node))
             .and_then(|node| node.node());
+        let has_template = self.hash.as_ref() == Some(&pod.template);
+        let stale_config = has_template
+            && self.wrong_config.iter().any(|(config, during)| {
+                pod.uses.contains(config)
+                    && live.created < during.end
+                    && pod.advanced >= Some(during.start)
+            });
         Some(Member {
             live,
             pod,
-            updated: self.hash.as_ref() == Some(&pod.template),
+            updated: has_template && !stale_config,
+            stale_config,
             node: node.or(self.nodes.is_empty().then_some(&UP)),
         })
     }

@@ -2,12 +2,19 @@
 
 use std::sync::Arc;
 
-use holdfast_crds::{Needed, Replace};
+use holdfast_crds::Needed;
 use serde_json::json;
 
 use super::{
-    Age, Blocker, Fact, Pass, Whole, Write, adopt, form::Form, history::Mode, inventory::Holder,
-    pass::Outcome, preflight, replace, wants,
+    Age, Blocker, Fact, Pass, Unknown, Write, adopt, crds,
+    form::Form,
+    history::Mode,
+    inventory::Holder,
+    irreversible,
+    pass::{LASTING, Outcome},
+    placeholders, preflight,
+    removal::{self, Removal},
+    replace, wants,
 };
 use crate::{
     labels,
@@ -16,11 +23,25 @@ use crate::{
 };
 
 pub fn sync(pass: &mut Pass, form: Form) -> Fact<Outcome> {
-    let (key, kind) = (form.manifest.key.clone(), form.manifest.kind_ref());
-    let labelled = match pass.inventory.labelled(&key) {
-        Ok(labelled) => labelled,
-        Err(blocker) => return Ok(pass.block(blocker)),
+    let key = form.manifest.key.clone();
+    let unreadable = match pass.inventory.labelled(&key) {
+        Ok(labelled) => match put(pass, form, labelled.is_some()) {
+            Err(Unknown::Failed(blocker)) if crds::is_converted(pass, &key) => *blocker,
+            outcome => return outcome,
+        },
+        Err(blocker) => blocker,
     };
+    if pass.status.rollout.is_none() || !crds::is_converted(pass, &key) {
+        return Ok(pass.block(unreadable));
+    }
+    // The pods that convert it are written in a later stage.
+    pass.retry = true;
+    pass.block(Blocker::waiting(&key, unreadable.to_string()));
+    Ok(Outcome::Deferred)
+}
+
+fn put(pass: &mut Pass, form: Form, labelled: bool) -> Fact<Outcome> {
+    let (key, kind) = (form.manifest.key.clone(), form.manifest.kind_ref());
     if let Some(live) = pass.live(&key).filter(|live| is_settled(pass, &form, live)) {
         return Ok(settled(pass, &live));
     }
@@ -36,7 +57,7 @@ pub fn sync(pass: &mut Pass, form: Form) -> Fact<Outcome> {
     }
     match pass.live(&key) {
         Some(live) => update(pass, form, &live),
-        None => create(pass, form, labelled.is_some()),
+        None => create(pass, form, labelled),
     }
 }
 
@@ -116,7 +137,7 @@ fn create(pass: &mut Pass, form: Form, labelled: bool) -> Fact<Outcome> {
 
 fn update(pass: &mut Pass, mut form: Form, live: &Arc<Live>) -> Fact<Outcome> {
     if live.deleting {
-        return Ok(pass.remove(live));
+        return Ok(pass.await_deletion(live));
     }
     let repair = form.was_written_to(live);
     if repair && backs_off(pass, &live.key) {
@@ -126,33 +147,41 @@ fn update(pass: &mut Pass, mut form: Form, live: &Arc<Live>) -> Fact<Outcome> {
         return Ok(pass.attempt(write));
     }
 
+    let plain = form.clone();
     concede(pass, &mut form, live)?;
-    let manifest = form.manifest.clone();
-    let write = Write::put(form, Some(live)).repairing(repair);
-    let refused = pass.facts.refused(&write).map(|refused| refused.refusal);
-    let Some(mut refusal) = refused.filter(|refusal| refusal.cause == Cause::Immutable) else {
+    let write = Write::put(form.clone(), Some(live)).repairing(repair);
+    let Some(mut refused) = pass.facts.refused(&write) else {
         return Ok(pass.attempt(write));
     };
-    // The way back from a replacement is another.
-    let policy = match pass.mode() {
-        Mode::Back => Replace::Always,
-        _ => pass.spec.upgrade.replace,
-    };
-    // The revision is stored, so a crash after this delete is followed by the create all the same.
-    Ok(match replace::permit(policy, &manifest, live, &refusal) {
-        Ok(()) if wants::lacks_a_bridge(pass, &live.key) => Outcome::Deferred,
-        Ok(()) => pass.remove(live),
-        Err(reason) => {
-            refusal.message = reason;
-            let (verb, key) = (write.verb(), write.key);
-            pass.block(Blocker::Refused {
-                verb,
-                key,
-                refusal,
-                lasting: true,
-            })
+    let back = pass.mode() == Mode::Back;
+    let is_immutable = refused.refusal.cause == Cause::Immutable;
+    if is_immutable {
+        match replace::permit(pass, &form.manifest, live, &refused.refusal, back)? {
+            Ok(()) if wants::lacks_a_bridge(pass, &live.key) => return Ok(Outcome::Deferred),
+            // The revision is stored, so a crash after this delete is followed by the create all the same.
+            Ok(()) => {
+                let replaced = (pass.mode() == Mode::Forward).then(|| live.key.to_string());
+                pass.status.ledger.replaced.extend(replaced);
+                return removal::remove(pass, live, Removal::Replace);
+            }
+            Err(reason) => refused.refusal.message = reason,
         }
-    })
+    }
+    if back && irreversible::find(pass, &form, live, &refused)? {
+        return update(pass, plain, live);
+    }
+    if !is_immutable {
+        return Ok(pass.attempt(write));
+    }
+    // On the way back it is asked again, as a custom resource's refusal is not believed at once.
+    pass.writes
+        .extend((back && refused.due).then(|| write.clone()));
+    Ok(pass.block(Blocker::Refused {
+        verb: write.verb(),
+        key: write.key,
+        lasting: !back || refused.times >= LASTING,
+        refusal: refused.refusal,
+    }))
 }
 
 pub fn turns_to_recreate(form: &Form, live: &Live) -> bool {
@@ -179,32 +208,39 @@ fn change_of_strategy(pass: &Pass, form: &Form, live: &Live) -> Option<Write> {
     Some(Write::merge(live, json!({"spec": {"strategy": strategy}})))
 }
 
-/// Leaves to others the fields that are theirs: those in `spec.ignore`, and an injected `caBundle`.
+/// Leaves to others the fields that are theirs: those in `spec.ignore`, an injected `caBundle`, and
+/// a placeholder that they have filled. Those that cannot be changed back stay as they are too.
 pub fn concede(pass: &Pass, form: &mut Form, live: &Live) -> Fact<()> {
     let manifest = form.manifest.clone();
     let bundles = references::client_configs(manifest.key.class(), manifest.body());
-    let bundles: Vec<_> = (bundles.into_iter().map(|config| config + "/caBundle"))
+    let mut open: Vec<_> = (bundles.into_iter().map(|config| config + "/caBundle"))
         .filter(|bundle| !manifest.body().at(bundle).is_null())
         .collect();
-    if form.ignored.is_empty() && bundles.is_empty() {
+    let may_be_filled = live.other_manager.is_some() && !placeholders::of(&manifest).is_empty();
+    let irreversible = irreversible::fields(pass, form, live);
+    if form.ignored.is_empty() && open.is_empty() && !may_be_filled && irreversible.is_empty() {
         return Ok(());
     }
-    let age = Age::While(live.version.clone());
-    let Some(Whole { body, .. }) = pass.facts.object(&manifest.kind_ref(), &live.key, age)? else {
+    let body = pass.body_of(live)?;
+    if body.is_null() {
         return Ok(());
-    };
+    }
 
     // Leaving an ignored field out would remove it, if nobody else has set it. The precondition
     // makes it safe to repeat the value that it has.
-    for pointer in &form.ignored {
+    for pointer in form.ignored.iter().chain(irreversible) {
         let value = fields::counterpart(manifest.body(), pointer, &body).cloned();
         form.concessions.push((pointer.clone(), value));
     }
-    let others =
-        || fields::entries(&body).filter(|entry| entry.text("/manager") != labels::MANAGER);
-    for bundle in bundles {
-        if others().any(|entry| fields::owns(entry.at("/fieldsV1"), manifest.body(), &bundle)) {
-            form.concessions.push((bundle, None));
+    open.extend(placeholders::filled(&manifest, &body));
+    let others = fields::entries(&body).filter(|entry| entry.text("/manager") != labels::MANAGER);
+    let others = Vec::from_iter(others.map(fields::owned_by));
+    for pointer in open {
+        if others
+            .iter()
+            .any(|tree| fields::owns(tree, manifest.body(), &pointer))
+        {
+            form.concessions.push((pointer, None));
         }
     }
     Ok(())

@@ -9,6 +9,7 @@ use super::{
     inventory,
     member::{Member, State},
     pods,
+    removal::{self, Removal},
     survey::Survey,
     sync,
 };
@@ -72,11 +73,11 @@ pub fn tree(world: &World) -> Fact<Vec<Branch>> {
     branches.extend(all(strays.iter().map(|live| {
         let object = live.key.to_string();
         let held = pass.status.held.iter().find(|held| held.object == object);
-        let (health, message) = match held {
+        let (health, message) = match (held, removal::kept_as(pass, live, Removal::Prune(&goal))?) {
             _ if implied.contains(&live.key) => (Wellness::Healthy, String::new()),
-            Some(held) => (Wellness::Held, format!("it is in use by {}", held.by)),
-            None if live.key.class().holds_data() => (Wellness::Kept, "it holds data".into()),
-            None => (Wellness::Old, "it is to be pruned".into()),
+            (Some(held), _) => (Wellness::Held, format!("it is in use by {}", held.by)),
+            (None, Some(why)) => (Wellness::Kept, why),
+            (None, None) => (Wellness::Old, "it is to be pruned".into()),
         };
         Ok(Branch {
             object,

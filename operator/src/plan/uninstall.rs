@@ -1,4 +1,4 @@
-//! What deleting an Installation does. It goes by labels alone, as the revisions may be gone first.
+//! What deleting an Installation does. It goes by labels, as the revisions may be gone first.
 
 use std::sync::Arc;
 
@@ -6,14 +6,19 @@ use holdfast_crds::{DeletionPolicy, Held};
 use serde_json::json;
 
 use super::{
-    Age, Blocker, Cascade, Fact, Pass, Unknown, Write, converge, facts::all, generated, history,
-    in_use, inventory, pods, pull, target_of,
+    Age, Blocker, Cascade, Fact, Pass, Unknown, Write, converge,
+    facts::all,
+    generated, history, inventory, pods, pull,
+    removal::{self, Removal, Verdict, volumes},
+    target_of,
 };
 use crate::{
     labels,
     object::{Kind, ObjectKey},
     observed::Live,
 };
+
+const LISTED: usize = 50;
 
 /// The order of removal. Each step is gone before the next begins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,23 +37,6 @@ enum Step {
 
 impl Step {
     fn of(key: &ObjectKey) -> Self {
-        // The API groups of CRDs have a dot, and these few of Kubernetes' own do too.
-        let built_in = [
-            "networking",
-            "rbac.authorization",
-            "storage",
-            "admissionregistration",
-            "scheduling",
-            "node",
-            "coordination",
-            "discovery",
-            "flowcontrol.apiserver",
-        ];
-        let custom = key.group.contains('.')
-            && !key
-                .group
-                .strip_suffix(".k8s.io")
-                .is_some_and(|g| built_in.contains(&g));
         match key.class() {
             kind if kind.is_webhook() => Self::Hooks,
             Kind::APIService | Kind::CustomResourceDefinition => Self::Crds,
@@ -56,7 +44,7 @@ impl Step {
             Kind::Namespace => Self::Namespaces,
             Kind::DaemonSet => Self::Agents,
             kind if kind.pod_spec().is_some() => Self::Workloads,
-            _ if custom => Self::CustomResources,
+            _ if key.is_custom() => Self::CustomResources,
             _ => Self::Rest,
         }
     }
@@ -78,41 +66,92 @@ pub fn uninstall(pass: &mut Pass) -> Fact<()> {
         return Err(fault.clone().into());
     }
 
+    match history::load(pass) {
+        Err(Unknown::Failed(_)) => {}
+        other => other?,
+    }
+
     let purge = pass.spec.deletion_policy == DeletionPolicy::Purge;
+    let removal = if purge {
+        Removal::Purge
+    } else {
+        Removal::Uninstall
+    };
     let mut objects = pass.strays(|key| key.class().holds_data() && !purge);
     if purge {
         let generated = generated::existing(pass)?;
-        objects.extend(
-            generated
-                .values()
-                .filter(|live| live.mark(labels::GENERATED) == Some(pass.name))
-                .cloned(),
-        );
+        let is_ours = |live: &&Arc<Live>| live.mark(labels::GENERATED) == Some(pass.name);
+        objects.extend(generated.values().filter(is_ours).cloned());
     }
-    // A volume needs all of its driver in order to be detached and deleted.
-    let drivers: Vec<_> = objects
-        .iter()
-        .filter(|live| live.key.class() == Kind::CSIDriver)
-        .cloned()
-        .collect();
-    if unused(pass, &drivers)?.len() < drivers.len() {
+    if serves_volumes(pass, &objects, removal)? {
         return keep_running(pass);
     }
 
-    let Some(step) = objects.iter().map(|live| Step::of(&live.key)).min() else {
-        pass.finalizer = awaits_the_watch(pass)?;
-        return Ok(());
-    };
     // A pod that checks an image holds the add-on's account, and is only collected after us.
     pull::tidy(pass)?;
-    objects.retain(|live| Step::of(&live.key) == step);
-    for live in unused(pass, &objects)? {
-        match matches!(step, Step::Workloads | Step::Agents) && !live.deleting {
-            true => pass.attempt(Write::delete_with(&live, Cascade::Foreground)),
-            false => pass.remove(&live),
-        };
+    objects.sort_by_key(|live| Step::of(&live.key));
+    let mut kept = Vec::new();
+    for step in objects.chunk_by(|a, b| Step::of(&a.key) == Step::of(&b.key)) {
+        let verdicts = all(step.iter().map(|live| removal::judge(pass, live, removal)))?;
+        let is_done = verdicts.iter().all(|it| matches!(it, Verdict::Keep(_)));
+        for (live, verdict) in step.iter().zip(verdicts) {
+            let cascade = match Step::of(&live.key) {
+                Step::Workloads | Step::Agents => Cascade::Foreground,
+                _ => Cascade::Background,
+            };
+            match verdict {
+                Verdict::Hold(by) => hold(pass, live, by),
+                Verdict::Keep(why) => kept.push((live.key.to_string(), why)),
+                verdict => drop(removal::carry_out(pass, live, verdict, cascade)),
+            }
+        }
+        if !is_done {
+            return Ok(());
+        }
     }
+
+    // What stays is told in the status and in an Event before the Installation goes.
+    kept.truncate(LISTED);
+    pass.notes.extend(
+        kept.iter()
+            .map(|(object, why)| format!("{object} is kept, as {why}")),
+    );
+    pass.status.kept = kept.into_iter().map(|(object, _)| object).collect();
+    let untold = !pass.notes.is_empty() && pass.status.kept != pass.world.stored.status.kept;
+    pass.finalizer = untold || awaits_the_watch(pass)?;
     Ok(())
+}
+
+/// A volume needs all of its driver in order to be detached and deleted.
+fn serves_volumes(pass: &mut Pass, objects: &[Arc<Live>], removal: Removal) -> Fact<bool> {
+    for live in objects
+        .iter()
+        .filter(|live| live.key.class() == Kind::CSIDriver)
+    {
+        if let Verdict::Hold(by) = removal::judge(pass, live, removal)? {
+            hold(pass, live, by);
+        }
+    }
+    for live in objects
+        .iter()
+        .filter(|live| live.key.class().is_workload() && !live.deleting)
+    {
+        if pass.status.held.is_empty()
+            && let Some(by) = volumes::holder(pass, &live.key, None)?
+        {
+            hold(pass, live, by);
+        }
+    }
+    Ok(!pass.status.held.is_empty())
+}
+
+fn hold(pass: &mut Pass, live: &Live, by: String) {
+    let key = live.key.clone();
+    pass.status.held.push(Held {
+        object: key.to_string(),
+        by: by.clone(),
+    });
+    pass.block(Blocker::InUse { key, by });
 }
 
 /// Whether a create that got no answer has made an object that the watch has yet to show. Once the
@@ -139,43 +178,8 @@ fn operator_is_being_removed(pass: &Pass) -> Fact<bool> {
     Ok(crd.is_none_or(|crd| crd.live.deleting))
 }
 
-/// Those that nothing uses. The others are reported.
-fn unused(pass: &mut Pass, objects: &[Arc<Live>]) -> Fact<Vec<Arc<Live>>> {
-    // A CRD of ours that stays would hold its conversion Service for ever, with no pod behind it.
-    let own_crd = |user: &Live| user.crd().is_some() && user.owner() == Some(pass.name);
-    // And our own pods would hold our driver, when it is for us to remove them.
-    let own_pod = |user: &Live| {
-        pass.ours().any(|ours| {
-            ours.key.namespace == user.key.namespace
-                && user.pod().is_some_and(|pod| pod.is_of(&ours.key))
-        })
-    };
-    let counts = |user: &Live| !own_crd(user) && !own_pod(user);
-    let users = all(objects
-        .iter()
-        .map(|live| in_use::user_among(pass, &live.key, counts)))?;
-    let mut unused = Vec::new();
-    for (live, user) in objects.iter().zip(users) {
-        let Some(user) = user.filter(|_| !live.deleting) else {
-            unused.push(live.clone());
-            continue;
-        };
-        let (key, by) = (live.key.clone(), pods::describe(&user));
-        pass.status.held.push(Held {
-            object: key.to_string(),
-            by: by.clone(),
-        });
-        pass.block(Blocker::InUse { key, by });
-    }
-    Ok(unused)
-}
-
 /// An add-on that must stay is still repaired, if its revision can still be read.
 fn keep_running(pass: &mut Pass) -> Fact<()> {
-    match history::load(pass) {
-        Err(Unknown::Failed(_)) => return Ok(()),
-        other => other?,
-    }
     if let Some(goal) = pass
         .goal()
         .filter(|_| pass.status.rollout.is_none() && !pass.spec.suspend)

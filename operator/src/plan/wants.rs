@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use holdfast_crds::Needed;
 
-use super::{Pass, Stage, crds, form::Form, generated, rbac};
+use super::{Pass, Stage, admission, crds, form::Form, generated, rbac};
 use crate::{
     object::{Kind, Manifest, ObjectKey},
     revision::Revision,
@@ -36,7 +36,7 @@ pub fn wants(pass: &Pass, goal: &Revision) -> Wants {
     for manifest in goal.manifests() {
         let kind = manifest.key.class();
         add(
-            widened(pass.form(goal, manifest), &rights, &schemas),
+            widened(pass, pass.form(goal, manifest), &rights, &schemas),
             Stage::of(kind),
             false,
         );
@@ -64,7 +64,7 @@ pub fn wants(pass: &Pass, goal: &Revision) -> Wants {
             if needed && !generated::secrets(pass.spec).any(|(key, _)| key == manifest.key) {
                 let form = as_last_written(pass, &manifest.key)
                     .unwrap_or_else(|| pass.form(old, manifest));
-                add(widened(form, &rights, &[]), stage, true);
+                add(widened(pass, form, &rights, &[]), stage, true);
             }
         }
     }
@@ -88,13 +88,16 @@ pub fn lacks_a_bridge(pass: &Pass, key: &ObjectKey) -> bool {
     bridges.any(|bridge| pass.live(&bridge.key).is_none_or(|live| live.deleting))
 }
 
-/// Adds the grants of the revisions in `rights`, or the CRD versions of those in `schemas`.
-pub fn widened(form: Form, rights: &[&Revision], schemas: &[&Revision]) -> Form {
+/// Adds the grants of the revisions in `rights`, or the CRD versions of those in `schemas`. A webhook
+/// is kept from locking Holdfast out.
+pub fn widened(pass: &Pass, form: Form, rights: &[&Revision], schemas: &[&Revision]) -> Form {
     let key = form.manifest.key.clone();
     match key.class() {
-        Kind::CustomResourceDefinition => crds::union(form, &versions(&key, schemas)),
+        Kind::CustomResourceDefinition => {
+            crds::with_added_fields(pass, crds::union(form, &versions(&key, schemas)))
+        }
         kind if kind.is_role() || kind.is_binding() => rbac::union(form, &versions(&key, rights)),
-        _ => form,
+        _ => admission::defused(pass, form),
     }
 }
 
@@ -107,7 +110,7 @@ pub fn meanwhile(pass: &Pass, key: &ObjectKey) -> Option<Form> {
             .and_then(|current| Some(pass.form(&current, current.objects.get(key)?)))?,
     };
     let (rights, schemas) = (pass.olds(Needed::Rights), pass.olds(Needed::Schemas));
-    Some(widened(form, &borrowed(&rights), &borrowed(&schemas)))
+    Some(widened(pass, form, &borrowed(&rights), &borrowed(&schemas)))
 }
 
 /// The manifest that the live object's label names.

@@ -23,7 +23,7 @@ use holdfast_crds::InstallationSpec;
 use serde_json::Value;
 
 use crate::{
-    object::{Manifest, ObjectKey},
+    object::{Manifest, ObjectKey, hooks},
     revision::Revision,
     source::{Document, Origin},
 };
@@ -97,14 +97,24 @@ pub fn render(
     let ignored = ignore::resolve(&spec.ignore, &objects, &mut warnings)?;
 
     let manifests = objects.into_iter().map(|o| Manifest::new(o.value));
-    let manifests = strategy::apply(spec.upgrade.deployment_strategy, manifests.collect());
-    let revision = Revision::new(manifests, ignored);
+    let (manifests, recreated) =
+        strategy::apply(spec.upgrade.deployment_strategy, manifests.collect());
+    let mut revision = Revision::new(manifests, ignored);
+    revision.recreate_by_default = recreated;
+    if revision.objects.is_empty() {
+        return Err("the manifests hold nothing but delete, rollback and test hooks".into());
+    }
+    warnings.extend(revision.warning());
     Ok(Rendered { revision, warnings })
 }
 
 fn refuse_duplicates(objects: &[Object]) -> Result<(), String> {
     let mut seen = BTreeMap::new();
-    for object in objects {
+    // A chart may have an object again as a hook, for when the first is gone.
+    for object in objects
+        .iter()
+        .filter(|it| hooks::never_installed(&it.value).is_none())
+    {
         if let Some(first) = seen.insert(object.key(), &object.origin) {
             return Err(format!(
                 "{object} is defined twice; the first is at {first}"

@@ -43,6 +43,12 @@ pub fn apply(objects: &mut [Object]) -> Result<(), String> {
             Kind::Secret => {
                 secret::fold(value).map_err(|problem| format!("{object}: {problem}"))?
             }
+            // It would be shown and packed as an object that holds nothing secret.
+            Kind::Other if secret::is_mistyped(&key) => {
+                return Err(format!(
+                    "{object}: a Secret has apiVersion: v1 and kind: Secret"
+                ));
+            }
             // Its rules are written by a controller, which we would fight for ever.
             Kind::ClusterRole if value.at("/aggregationRule").is_object() => {
                 value.unset("/rules");

@@ -9,7 +9,17 @@ use base64::{
 };
 use serde_json::{Map, Value};
 
-use crate::object::json::Json;
+use crate::object::{ObjectKey, json::Json};
+
+const FIELDS: [&str; 7] = [
+    "apiVersion",
+    "kind",
+    "metadata",
+    "type",
+    "immutable",
+    "data",
+    "stringData",
+];
 
 /// As lenient as Go's decoder.
 const BASE64: GeneralPurpose = GeneralPurpose::new(
@@ -17,7 +27,26 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
     PAD.with_decode_allow_trailing_bits(true),
 );
 
+/// Whether a kind that the cluster cannot have is meant to be Secret.
+pub fn is_mistyped(key: &ObjectKey) -> bool {
+    let kind = key.kind.to_ascii_lowercase();
+    !key.is_custom() && matches!(kind.as_str(), "secret" | "secrets")
+}
+
 pub fn fold(secret: &mut Value) -> Result<(), String> {
+    let mut fields = secret.as_object().into_iter().flat_map(Map::keys);
+    // A field's name is not quoted, as a slip of the indentation makes one of a value.
+    if let Some(unknown) = fields.find(|field| !FIELDS.contains(&field.as_str())) {
+        return Err(
+            match FIELDS
+                .iter()
+                .find(|field| field.eq_ignore_ascii_case(unknown))
+            {
+                Some(field) => format!("{unknown} is no field of a Secret; write {field}"),
+                None => format!("it has a field other than {}", FIELDS.join(", ")),
+            },
+        );
+    }
     let mut data = Map::new();
     for (key, text) in take(secret, "data")? {
         let Ok(bytes) = BASE64.decode(text.replace(['\r', '\n'], "")) else {
@@ -37,7 +66,15 @@ pub fn fold(secret: &mut Value) -> Result<(), String> {
 }
 
 fn take(secret: &mut Value, field: &str) -> Result<Vec<(String, String)>, String> {
-    let text = |(key, value)| match value {
+    let is_key = |key: &str| {
+        key.chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+    };
+    let text = |(key, value): (String, Value)| match value {
+        // `{password:VALUE}` is one key, with no value.
+        _ if !is_key(&key) => Err(format!(
+            "a key of {field} has other characters than letters, digits and -._; is a space missing after a colon?"
+        )),
         Value::String(text) => Ok((key, text)),
         _ => Err(format!(
             "{field}[{key:?}] is not a string; put it in quotes"

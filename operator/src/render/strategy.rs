@@ -1,18 +1,24 @@
 //! Gives Recreate to Deployments that state no strategy, so that two releases of a controller never
 //! run together.
 
+use std::collections::BTreeSet;
+
 use holdfast_crds::DeploymentStrategy;
 use serde_json::{Value, json};
 
 use crate::object::{
-    Kind, Manifest,
+    Kind, Manifest, ObjectKey,
     json::Json,
     references::{hook_services, serves},
 };
 
-pub fn apply(strategy: DeploymentStrategy, manifests: Vec<Manifest>) -> Vec<Manifest> {
+/// Also returns the Deployments that it has changed.
+pub fn apply(
+    strategy: DeploymentStrategy,
+    manifests: Vec<Manifest>,
+) -> (Vec<Manifest>, BTreeSet<ObjectKey>) {
     if strategy != DeploymentStrategy::Recreate {
-        return manifests;
+        return (manifests, BTreeSet::new());
     }
     // While the pods behind a webhook are down, the apiserver refuses the requests that need it.
     let called = hook_services(manifests.iter());
@@ -26,7 +32,11 @@ pub fn apply(strategy: DeploymentStrategy, manifests: Vec<Manifest>) -> Vec<Mani
         true => manifest.edited(recreate),
         false => manifest.clone(),
     };
-    manifests.iter().map(rendered).collect()
+    let changed = manifests.iter().filter(|it| wants_default(it));
+    (
+        manifests.iter().map(rendered).collect(),
+        changed.map(|it| it.key.clone()).collect(),
+    )
 }
 
 fn is_unstated(strategy: &Value) -> bool {

@@ -14,7 +14,7 @@ use crate::{
     digest::Digest,
     object::json::Json,
     observed::Live,
-    plan,
+    text,
 };
 
 /// Events about objects that have no namespace go here.
@@ -45,7 +45,7 @@ fn newest(installation: &Live) -> Option<Value> {
         },
         "type": if stalled || ready.reason == "RollingBack" { "Warning" } else { "Normal" },
         "reason": ready.reason,
-        "message": plan::tidy(&ready.message, 1024),
+        "message": text::one_line(&ready.message, 1024),
         "firstTimestamp": time,
         "lastTimestamp": time,
         "count": 1,

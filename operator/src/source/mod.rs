@@ -15,7 +15,7 @@ mod reader;
 mod stream;
 pub mod yaml;
 
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use holdfast_crds::Source;
 
@@ -56,19 +56,20 @@ impl SourceError {
     }
 }
 
-/// Every object in `sources`, in order.
+/// Every object in `sources`, in order, and the names of their empty files.
 pub async fn read(
     api: &Api,
     settings: &Settings,
     sources: &[Source],
-) -> Result<Vec<Document>, SourceError> {
+) -> Result<(Vec<Document>, BTreeSet<String>), SourceError> {
     let mut reader = Reader::default();
     for (index, source) in sources.iter().enumerate() {
         let place = describe(index, source);
         let files = fetch(api, settings, source, &place).await?;
         reader = blocking(move || reader.add_source(&place, files).map(|()| reader)).await?;
     }
-    reader.finish()
+    let empty = std::mem::take(&mut reader.empty);
+    Ok((reader.finish()?, empty))
 }
 
 /// The ConfigMaps and Secrets whose change means reading again.

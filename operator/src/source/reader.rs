@@ -1,6 +1,6 @@
 //! Collects the objects of a series of sources: joins parts, decompresses, decodes and parses.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use flate2::read::MultiGzDecoder;
 
@@ -15,6 +15,8 @@ use super::{
 pub struct Reader {
     budget: Budget,
     documents: Vec<Document>,
+    /// The names of the files that hold nothing at all, not even a comment.
+    pub empty: BTreeSet<String>,
     /// The parts of a file so far, and the one that must come next.
     unfinished: Option<(File, Part)>,
 }
@@ -86,6 +88,9 @@ impl Reader {
         };
         // As in kubectl, this is UTF-8 unless a byte order mark says UTF-16.
         let (text, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
+        if text.trim().is_empty() {
+            self.empty.insert(name);
+        }
 
         let place = Arc::<str>::from(place);
         let mut values = stream::Values::new(&text, Dialect::Kubectl);

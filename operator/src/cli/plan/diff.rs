@@ -6,21 +6,32 @@ use serde_json::Value;
 use similar::TextDiff;
 
 use crate::{
-    object::{Kind, Manifest},
+    object::{Kind, Manifest, json},
     source::yaml,
 };
 
 /// Past this, the diff of a huge CRD is still right, but may be longer than it need be.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// The hunks of a unified diff.
-pub fn unified(before: Option<&Manifest>, after: &Manifest) -> String {
+/// What is shown of a Secret as it is. A value may have slipped into any other field.
+const SHOWN: [&str; 7] = [
+    "/apiVersion",
+    "/kind",
+    "/type",
+    "/immutable",
+    "/metadata/name",
+    "/metadata/namespace",
+    "/metadata/labels",
+];
+
+/// The hunks of a unified diff. An object of a kind that is not `known` may be a mistyped Secret.
+pub fn unified(before: Option<&Manifest>, after: &Manifest, known: bool) -> String {
     let mut old = before.map_or(Value::Null, |before| before.body().clone());
     let mut new = after.body().clone();
-    if after.key.class() == Kind::Secret {
+    if after.key.class() == Kind::Secret || !known {
         let (was, is) = (old.clone(), new.clone());
-        mask(&mut old, &is, "*** (before)");
-        mask(&mut new, &was, "*** (after)");
+        mask("", &mut old, &is, "*** (before)");
+        mask("", &mut new, &was, "*** (after)");
     }
     let old = before.map(|_| yaml::write(&old)).unwrap_or_default();
     let new = yaml::write(&new);
@@ -32,14 +43,16 @@ pub fn unified(before: Option<&Manifest>, after: &Manifest) -> String {
 
 /// As `kubectl diff` does, this shows which keys change, and nothing of their values.
 /// Annotations are masked too, as installers keep a copy of the whole object in one.
-fn mask(secret: &mut Value, other: &Value, changed: &str) {
-    for map in ["/data", "/stringData", "/metadata/annotations"] {
-        let entries = secret.pointer_mut(map).and_then(Value::as_object_mut);
-        for (key, value) in entries.into_iter().flatten() {
-            let theirs = other.pointer(map).and_then(|map| map.get(key));
-            let differs = theirs.is_some_and(|theirs| theirs != value);
-            *value = if differs { changed } else { "***" }.into();
+fn mask(at: &str, value: &mut Value, other: &Value, changed: &str) {
+    match value {
+        _ if SHOWN.contains(&at) => {}
+        Value::Object(fields) if fields.keys().all(|name| !name.contains([':', '=', ' '])) => {
+            for (name, field) in fields {
+                mask(&json::child(at, name), field, &other[name], changed);
+            }
         }
+        _ if other.is_null() || other == value => *value = "***".into(),
+        _ => *value = changed.into(),
     }
 }
 
@@ -61,7 +74,7 @@ mod tests {
     fn a_secrets_diff_tells_which_keys_change_and_no_value() {
         let before = secret(json!({"changed": "c2VjMQ==", "gone": "c2VjMg==", "same": "c2VjMw=="}));
         let after = secret(json!({"changed": "c2VjNA==", "new": "c2VjNQ==", "same": "c2VjMw=="}));
-        let diff = unified(Some(&before), &after);
+        let diff = unified(Some(&before), &after, true);
         for line in [
             "-  changed: '*** (before)'",
             "-  gone: '***'",
@@ -70,6 +83,30 @@ mod tests {
         ] {
             assert!(diff.lines().any(|it| it == line), "no {line} in {diff}");
         }
-        assert!(!(diff + &unified(None, &after)).contains("c2Vj"));
+        assert!(!(diff + &unified(None, &after, true)).contains("c2Vj"));
+    }
+
+    #[test]
+    fn no_typo_gets_a_secrets_value_shown() {
+        for (kind, known, field, value) in [
+            (
+                "Secret",
+                true,
+                "/metadata/stringData",
+                json!({"p": "hunter2"}),
+            ),
+            ("Secert", false, "/stringData", json!({"p": "hunter2"})),
+            ("Secert", false, "/stringData", json!({"p:hunter2": ""})),
+        ] {
+            let typo = secret(json!({})).edited(|body| {
+                json::Json::set(body, "/kind", kind);
+                json::Json::set(body, field, value);
+            });
+            let diff = unified(None, &typo, known);
+            assert!(
+                diff.contains("stringData") && !diff.contains("hunter2"),
+                "{diff}"
+            );
+        }
     }
 }

@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use crate::{
     object::{Kind, ObjectKey},
+    plan::SourceNotes,
     source::{self, Reader, yaml},
 };
 
@@ -53,9 +54,9 @@ impl Files {
     }
 
     /// Makes inline sources of those that are in these files, as the cluster may lack them or have
-    /// them as they were before. Returns what could not be checked because of that.
-    pub fn take_in(&self, sources: &mut Vec<Source>) -> Result<Vec<String>> {
-        let (mut taken, mut unchecked) = (Vec::new(), Vec::new());
+    /// them as they were before. The warnings say what could not be checked because of that.
+    pub fn take_in(&self, sources: &mut Vec<Source>) -> Result<SourceNotes> {
+        let (mut taken, mut notes) = (Vec::new(), SourceNotes::default());
         // The parts of one file may be spread over neighbours, which are therefore read together.
         for run in sources.chunk_by(|a, b| self.holder(a).is_some() && self.holder(b).is_some()) {
             let mut reader = Reader::default();
@@ -67,8 +68,11 @@ impl Files {
                 let place = key.to_string();
                 reader.add_source(&place, source::key_files(key.class(), holder, &place)?)?;
                 let pinned = source.digest.iter();
-                unchecked.extend(pinned.map(|_| format!("the digest of {key} is not checked")));
+                notes
+                    .warnings
+                    .extend(pinned.map(|_| format!("the digest of {key} is not checked")));
             }
+            notes.empty_files.append(&mut reader.empty);
             let documents = reader.finish()?;
             if !documents.is_empty() {
                 let texts: Vec<_> = documents.iter().map(|it| yaml::write(&it.value)).collect();
@@ -78,7 +82,7 @@ impl Files {
             }
         }
         *sources = taken;
-        Ok(unchecked)
+        Ok(notes)
     }
 
     fn holder(&self, source: &Source) -> Option<(&ObjectKey, &Value)> {

@@ -37,6 +37,8 @@ struct Step {
     pods: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     held_by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kept_as: Option<String>,
     #[serde(skip_serializing_if = "String::is_empty")]
     diff: String,
 }
@@ -114,13 +116,15 @@ fn verb(effect: Effect) -> String {
 impl Step {
     fn of(change: &Change, step: usize, with_diff: bool) -> Self {
         let after = change.after.as_ref().filter(|_| with_diff);
-        let diff = after.map(|after| diff::unified(change.before.as_ref(), after));
+        let diff =
+            after.map(|after| diff::unified(change.before.as_ref(), after, change.known_kind));
         Self {
             step,
             action: change.effect,
             object: change.key.to_string(),
             pods: change.pods.clone(),
             held_by: change.held_by.clone(),
+            kept_as: change.kept_as.clone(),
             diff: diff.unwrap_or_default(),
         }
     }
@@ -153,7 +157,10 @@ impl Step {
         };
         let mut effects = Vec::from_iter(match self.action {
             Effect::Replace => Some("is deleted and created again".into()),
-            Effect::Keep => Some("is dropped, but holds data".into()),
+            Effect::Keep => self
+                .kept_as
+                .as_deref()
+                .map(|why| format!("is dropped, but {}", why.trim_start_matches("it "))),
             _ => self.held_by.as_ref().map(|by| format!("is in use by {by}")),
         });
         effects.extend(

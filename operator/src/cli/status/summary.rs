@@ -10,7 +10,7 @@ use crate::{
         output::{self, BAD, BUSY, GOOD, Line, NOTE, PLAIN},
         session::Installation,
     },
-    plan::tidy,
+    text::one_line,
 };
 
 /// The verdicts that stand until the operator has acted on a retry.
@@ -127,7 +127,7 @@ impl Summary {
             Line::of(PLAIN, &self.reason),
             Line::of(PLAIN, self.revisions()),
             Line::of(PLAIN, output::age(now.duration_since(self.created))),
-            Line::of(PLAIN, tidy(&self.message, 160)),
+            Line::of(PLAIN, one_line(&self.message, 160)),
         ]
     }
 }

@@ -26,8 +26,10 @@ pub async fn show(session: &Session, name: &str, output: Output) -> Result<()> {
     let installation = session.get(name).await?;
     let summary = &Summary::of(&installation);
     // The tree is of what has been stored, so the sources are not read.
-    let unread = Err(Blocker::Reading);
-    let branches = session.ask(&installation, &unread, &[], plan::tree).await?;
+    let (unread, notes) = (Err(Blocker::Reading), plan::SourceNotes::default());
+    let branches = session
+        .ask(&installation, &unread, &notes, plan::tree)
+        .await?;
     // Someone who may not see the objects is still told the blocker.
     if branches.is_ok() || output.format.is_none() {
         let objects = branches.as_deref().unwrap_or_default();

@@ -13,8 +13,8 @@ use crate::{
     },
     digest::Digest,
     object::{Kind, ObjectKey, json::Json},
-    observed::{Cause, Live, Objects, Refusal},
-    plan::{Age, Blocker, Feed, Right, Whole, Write},
+    observed::{Cause, Live, Objects, Refusal, is_conversion_failure},
+    plan::{Action, Age, Blocker, Feed, Right, Whole, Write},
     revision::Revision,
 };
 
@@ -23,10 +23,12 @@ pub enum Query {
     Api(String),
     List(Feed, Age),
     Object(KindRef, ObjectKey, Age),
+    NamespacedKinds,
     Any(KindRef),
     DryRun(Digest),
     Allowed(Right),
     Revision(RevisionRef),
+    Revisions,
     Replica,
 }
 
@@ -37,6 +39,8 @@ pub enum Answer {
     Yes(bool),
     DryRun(Result<Vec<String>, Refusal>),
     Revision(Arc<Revision>),
+    Revisions(Vec<Arc<Revision>>),
+    Kinds(Vec<KindRef>),
 }
 
 impl Query {
@@ -47,6 +51,8 @@ impl Query {
             Self::Object(_, key, _) => key.to_string(),
             Self::Revision(at) => format!("revision {}", at.number),
             Self::DryRun(_) | Self::Allowed(_) => "the preflight".into(),
+            Self::Revisions => "the stored revisions".into(),
+            Self::NamespacedKinds => "the kinds of the cluster".into(),
             Self::Replica => "the operator's own pod".into(),
         }
     }
@@ -114,6 +120,14 @@ pub async fn fetch(
             Ok(loaded) => return Ok(loaded.map(|revision| Answer::Revision(Arc::new(revision)))),
             Err(error) => (Kind::Secret.v1(), Err(error)),
         },
+        (Query::Revisions, _) => (
+            Kind::Secret.v1(),
+            (cluster.store.load_all(&installation.uid).await).map(Answer::Revisions),
+        ),
+        (Query::NamespacedKinds, _) => (
+            any("the cluster"),
+            discovery.namespaced_kinds().await.map(Answer::Kinds),
+        ),
         (Query::Replica, _) => (
             Kind::Pod.v1(),
             cluster
@@ -125,24 +139,29 @@ pub async fn fetch(
     };
     match result {
         Ok(answer) => Ok(Ok(answer)),
-        Err(error) => match error.code() {
-            // Only an API with a group can be an aggregated one, and be down by itself.
-            Some(code @ 503) if matches!(query, Query::Api(version) if version.contains('.')) => {
-                Ok(Err(Blocker::unreadable(
+        Err(error) => {
+            match error.code() {
+                Some(500) if is_conversion_failure(&error.to_string()) => Ok(Err(
+                    Blocker::unreadable("read", &kind, 503, error.to_string()),
+                )),
+                // Only an API with a group can be an aggregated one, and be down by itself.
+                Some(code @ 503) if matches!(query, Query::Api(version) if version.contains('.')) => {
+                    Ok(Err(Blocker::unreadable(
+                        "read",
+                        &kind,
+                        code,
+                        error.to_string(),
+                    )))
+                }
+                Some(code @ (400 | 403 | 404 | 405)) => Ok(Err(Blocker::unreadable(
                     "read",
                     &kind,
                     code,
                     error.to_string(),
-                )))
+                ))),
+                _ => Err(error),
             }
-            Some(code @ (400 | 403 | 404 | 405)) => Ok(Err(Blocker::unreadable(
-                "read",
-                &kind,
-                code,
-                error.to_string(),
-            ))),
-            _ => Err(error),
-        },
+        }
     }
 }
 
@@ -185,15 +204,25 @@ async fn dry_run(
     api: &Api,
     write: &Write,
 ) -> Result<Result<Vec<String>, Refusal>, ApiError> {
-    let mut body = write.form().map(|form| form.body()).unwrap_or_default();
-    if write.precondition().is_none() {
-        body.set("/metadata/resourceVersion", writer::CREATE_ONLY);
-    }
+    let mut body = match &write.action {
+        Action::CreateHelper(manifest) => manifest.body().clone(),
+        _ => write.form().map(|form| form.body()).unwrap_or_default(),
+    };
     let request = async {
-        let request = Request::apply(
-            cluster.discovery.path(&write.kind, &write.key).await?,
-            &body,
-        );
+        let (discovery, kind) = (&cluster.discovery, &write.kind);
+        let request = match write.action {
+            // As a controller creates its pods.
+            Action::CreateHelper(_) => Request::post(
+                discovery.collection(kind, &write.key.namespace).await?,
+                &body,
+            ),
+            _ => {
+                if write.precondition().is_none() {
+                    body.set("/metadata/resourceVersion", writer::CREATE_ONLY);
+                }
+                Request::apply(discovery.path(kind, &write.key).await?, &body)
+            }
+        };
         api.send::<serde::de::IgnoredAny>(request.accept(read::METADATA).query("dryRun", "All"))
             .await
     };

@@ -87,6 +87,14 @@ impl Facts for View<'_> {
         )
     }
 
+    fn namespaced_kinds(&self) -> Fact<Vec<KindRef>> {
+        ask!(self, Query::NamespacedKinds, None, Kinds)
+    }
+
+    fn stored_revisions(&self) -> Fact<Vec<Arc<Revision>>> {
+        ask!(self, Query::Revisions, None, Revisions)
+    }
+
     fn any(&self, kind: &KindRef) -> Fact<bool> {
         ask!(self, Query::Any(kind.clone()), None, Yes)
     }

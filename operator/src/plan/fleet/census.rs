@@ -2,18 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use kube::core::{Selector, SelectorExt};
 
 use super::batch::Budget;
 use crate::{
+    object::Manifest,
     observed::{Live, Node, NodeState, Workload},
     plan::{
-        Pass,
+        Pass, before,
         history::Mode,
         member::{Member, State},
+        placement, start_limit,
         survey::Survey,
-        time::{duration, later},
     },
 };
 
@@ -31,9 +32,9 @@ pub struct Census<'a> {
     pub vacant: Option<Vec<(&'a str, &'a Node)>>,
     /// The nodes that have joined since the rollout began, and when.
     pub joined: BTreeMap<&'a str, Timestamp>,
-    /// Old pods on nodes that are down.
+    /// Old pods on nodes that are down, are being removed, or have a taint that lets no new pod on.
     pub skipped: Vec<&'a Member<'a>>,
-    /// Pods of the goal on nodes that are down.
+    /// Pods of the goal on nodes that are down or are being removed.
     pub lost: Vec<&'a Member<'a>>,
     /// Old pods that run on beside their successors.
     pub aside: Vec<Member<'a>>,
@@ -47,6 +48,10 @@ pub struct Census<'a> {
     pub selects_nothing: bool,
     /// Whether the revision changes this DaemonSet.
     pub changing: bool,
+    /// The nodes that were unhealthy before the rollout, and that it does not wait for.
+    pub excused: Vec<String>,
+    /// In a rollback, how long a node may be without a healthy pod before the others go on.
+    pub patience: SignedDuration,
 }
 
 pub struct New<'a> {
@@ -55,6 +60,8 @@ pub struct New<'a> {
     /// Whether it would be healthy if it did not have to soak as a canary.
     pub is_available: bool,
     pub canary: bool,
+    /// When its soak ends, if it has one.
+    soaks_until: Option<Timestamp>,
 }
 
 pub fn set_aside<'a>(survey: &'a Survey, agent: &Live) -> Vec<Member<'a>> {
@@ -73,13 +80,24 @@ fn selects(selector: &Selector, member: &Member) -> bool {
 impl<'a> Census<'a> {
     pub fn take(
         pass: &Pass,
+        manifest: &Manifest,
         agent: &Live,
         workload: &Workload,
         survey: &'a Survey,
         members: &'a [Member<'a>],
         budget: &Budget,
     ) -> Self {
-        let (down, up): (Vec<_>, Vec<_>) = members.iter().partition(|member| member.is_down());
+        let is_irreplaceable = |member: &Member| {
+            let taint = manifest
+                .pod_spec()
+                .zip(member.node)
+                .and_then(|(spec, node)| placement::untolerated(spec, node));
+            taint.is_some() && !member.updated && pass.mode() != Mode::Back
+        };
+        let excused = before::excused(pass, &agent.key).to_vec();
+        let (down, up): (Vec<_>, Vec<_>) = members
+            .iter()
+            .partition(|member| member.is_going() || is_irreplaceable(member));
         // The pod of a node that has been deleted is about to be collected.
         let down = down.into_iter().filter(|member| member.node.is_some());
         let (lost, skipped): (Vec<_>, Vec<_>) = down.partition(|member| member.updated);
@@ -104,6 +122,8 @@ impl<'a> Census<'a> {
             .map(|m| &m.pod.node)
             .collect();
         let missing = (workload.desired + workload.misscheduled).saturating_sub(served.len());
+        let missing =
+            missing.saturating_sub(excused.iter().filter(|node| !served.contains(node)).count());
         let podless = (survey.nodes.values())
             .filter(|live| missing > 0 && !served.contains(&live.key.name))
             .filter_map(|live| Some((live.key.name.as_str(), live.node()?)));
@@ -151,6 +171,8 @@ impl<'a> Census<'a> {
             changing: pass
                 .goal()
                 .is_some_and(|goal| pass.is_changing(&goal, &agent.key)),
+            excused,
+            patience: start_limit::of_rollback(pass, manifest),
         };
         if matches!(pass.mode(), Mode::Forward | Mode::Halted) {
             let available = up
@@ -174,6 +196,7 @@ impl<'a> Census<'a> {
             canaries += usize::from(canary);
             let on_trial = pass.is_fresh(member.live.created) || !census.old.is_empty();
             let state = |soaks| match took_the_network_down(pass, member) {
+                _ if census.excused.contains(&member.pod.node) => State::Healthy,
                 true => State::Starting,
                 false => member.state(pass, workload, soaks),
             };
@@ -189,6 +212,8 @@ impl<'a> Census<'a> {
                 state,
                 is_available: plain == State::Healthy,
                 canary,
+                soaks_until: (member.healthy_from(pass, workload, canary && on_trial))
+                    .filter(|_| canary || member.pod.restarts > 0),
             });
         }
         census
@@ -225,13 +250,12 @@ impl<'a> Census<'a> {
     /// Whether a pod counts as having soaked, with nothing to show that the watch was alive until then.
     /// A pod that was made later shows that, as events come in order.
     pub fn has_unwitnessed_soak(&self, pass: &Pass) -> bool {
-        let soak = duration(pass.spec.upgrade.nodes.soak);
         let newest = self.new.last().map(|new| new.member.live.created);
-        let has_soaked =
-            |new: &&New| new.state == State::Healthy && (new.canary || new.member.pod.restarts > 0);
-        let mut ends = (self.new.iter().filter(has_soaked))
-            .filter_map(|new| Some(later(new.member.pod.up_since?, soak)));
-        pass.soaks() && ends.any(|end| newest <= Some(end))
+        let healthy = self.new.iter().filter(|new| new.state == State::Healthy);
+        pass.soaks()
+            && healthy
+                .filter_map(|new| new.soaks_until)
+                .any(|end| newest < Some(end))
     }
 
     pub fn progress(&self) -> usize {

@@ -18,6 +18,7 @@ use super::{
     health::Health,
     history::Mode,
     member::{Member, State},
+    placement,
     survey::Survey,
 };
 use crate::{
@@ -73,6 +74,15 @@ pub fn judge(
             "its controller has not recorded the template yet",
         )));
     }
+    // A node may have got its taint since the preflight.
+    if let (Mode::Forward, Some(current), Some(goal)) = (pass.mode(), pass.current(), pass.goal())
+        && let Some(what) = placement::uncovered(pass, &current, &goal, manifest)?
+    {
+        return Ok(Health::blocked(Blocker::Failed {
+            key: live.key.clone(),
+            what,
+        }));
+    }
     let (health, ends_soak) = step(pass, manifest, live, workload, &survey);
     if !ends_soak {
         return Ok(health);
@@ -92,7 +102,7 @@ fn step(
     let key = &live.key;
     let members = survey.members(live);
     let budget = Budget::of(pass, manifest, workload);
-    let census = Census::take(pass, live, workload, survey, &members, &budget);
+    let census = Census::take(pass, manifest, live, workload, survey, &members, &budget);
 
     let mut health = Health::of(&members);
     health
@@ -100,8 +110,7 @@ fn step(
         .extend(census.aside.iter().map(|member| member.live.clone()));
     health.progress = census.progress();
     health.wake_at(census.timer);
-    let awaited_until = |new| window::awaited_until(pass, new);
-    health.wake_at(census.new.iter().filter_map(awaited_until).min());
+    health.wake_at(window::next_hung(pass, &census));
     let trouble = census.trouble(pass, key);
     health.done = trouble.is_none() && census.old.is_empty();
     if !health.done || !census.skipped.is_empty() {
@@ -137,6 +146,13 @@ fn step(
         health
             .writes
             .extend(relieved(&census).map(|old| Write::delete(old.live)));
+    }
+
+    if !ours_to_roll && pass.mode() != Mode::Halted {
+        let wrecks = census.old.iter().filter(|old| old.is_wreck(pass));
+        health
+            .writes
+            .extend(wrecks.map(|old| Write::delete(old.live)));
     }
 
     health.done &= obstacle.is_none();

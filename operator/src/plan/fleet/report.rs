@@ -17,28 +17,41 @@ use crate::{
 const NAMED: usize = 10;
 
 impl<'a> Census<'a> {
-    /// The nodes that went down after this upgrade reached them. One that was being drained was on
-    /// its way out anyway.
+    /// The nodes that went down after this upgrade reached them. One that was being drained or
+    /// removed was on its way out anyway.
     fn casualties(&self, pass: &Pass) -> impl Iterator<Item = &&'a Member<'a>> {
         let upgrading = matches!(pass.mode(), Mode::Forward | Mode::Halted) && self.changing;
         self.lost.iter().filter(move |member| {
             upgrading
                 && pass.is_fresh(member.live.created)
                 && member.pod.started.is_some()
-                && member
-                    .node
-                    .is_some_and(|node| !node.cordoned && node.since > member.live.created)
+                && member.node.is_some_and(|node| {
+                    !node.cordoned && !node.leaving && node.since > member.live.created
+                })
+        })
+    }
+
+    /// One node that goes silent may be on its way out too, and only pauses the rollout.
+    fn silence(&self, pass: &Pass, key: &ObjectKey) -> Option<Blocker> {
+        let mut silent = self.casualties(pass);
+        let what = format!(
+            "{}: the node went down after its update",
+            silent.next()?.describe()
+        );
+        Some(match silent.next() {
+            Some(second) => Blocker::Failed {
+                key: key.clone(),
+                what: format!("{what}, and so did node {}", second.pod.node),
+            },
+            None => Blocker::waiting(key, what),
         })
     }
 
     /// The worst thing about the nodes that have been reached.
     pub fn trouble(&self, pass: &Pass, key: &ObjectKey) -> Option<Blocker> {
-        if let Some(member) = self.casualties(pass).next() {
-            let what = format!("{}: the node went down after its update", member.describe());
-            return Some(Blocker::Failed {
-                key: key.clone(),
-                what,
-            });
+        let silence = self.silence(pass, key);
+        if silence.as_ref().is_some_and(Blocker::is_failure) {
+            return silence;
         }
         let unwell = self.new.iter().filter(|new| new.state != State::Healthy);
         let worst = unwell.min_by_key(|new| match new.state {
@@ -50,7 +63,12 @@ impl<'a> Census<'a> {
         if let Some(new) = worst {
             return Some(new.member.blocker(pass, key, new.state));
         }
-        let what = match (self.stopping().next(), self.lost.first()) {
+        let lost = self
+            .lost
+            .iter()
+            .find(|it| !self.excused.contains(&it.pod.node));
+        let what = match (self.stopping().next(), lost) {
+            _ if silence.is_some() => return silence,
             _ if self.missing > 0 => {
                 format!("{} of {} nodes have no pod", self.missing, self.total)
             }
@@ -66,14 +84,19 @@ impl<'a> Census<'a> {
     /// Why an upgrade may not touch any more nodes.
     pub fn obstacle(&self, pass: &Pass, key: &ObjectKey) -> Option<Blocker> {
         let allowed = pass.spec.upgrade.nodes.max_unreachable.of(self.total);
+        let is_unreachable =
+            |it: &&Member| it.is_down() && !it.node.is_some_and(|node| node.leaving);
+        let down = Vec::from_iter(self.skipped.iter().copied().filter(is_unreachable));
         let what = if pass.mode() != Mode::Forward {
             return None;
-        } else if self.skipped.len() > allowed {
+        } else if let Some(silence) = self.silence(pass, key) {
+            return Some(silence);
+        } else if down.len() > allowed {
             format!(
                 "{} of {} nodes are down ({}), and upgrade.nodes.maxUnreachable allows {allowed}",
-                self.skipped.len(),
+                down.len(),
                 self.total,
-                names(self.skipped.iter().copied()).join(", ")
+                names(down.iter().copied()).join(", ")
             )
         } else if self.selects_nothing && self.new.is_empty() && !self.old.is_empty() {
             "upgrade.nodes.canarySelector matches no node".into()

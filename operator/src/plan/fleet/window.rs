@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::census::{Census, New};
 use crate::{
@@ -18,9 +18,6 @@ use crate::{
         time::later,
     },
 };
-
-/// How long a pod may be starting before a rollback takes it for one that was unwell already.
-const START: SignedDuration = SignedDuration::from_mins(1);
 
 /// A node's zone and name, which put the nodes in order.
 type Place<'a> = (Option<&'a str>, &'a str);
@@ -34,25 +31,19 @@ pub fn zone<'a>(pass: &Pass, node: Option<&'a Node>) -> Option<&'a str> {
 }
 
 pub fn room<'a>(pass: &Pass, census: &'a Census<'a>, size: usize) -> usize {
-    // A rollback does not wait for pods that were unwell before it began, nor for a node on which
-    // the old release crashes too.
-    let counts = |new: &&New| {
-        pass.mode() != Mode::Back
-            || pass.is_fresh(new.member.live.created) && new.state != State::Crashing
-            || awaited_until(pass, new).is_some()
-    };
-    let (healthy, starting): (Vec<_>, Vec<_>) =
-        (census.new.iter().filter(counts)).partition(|new| new.state == State::Healthy);
+    if pass.mode() == Mode::Back {
+        return room_in_rollback(pass, census, size);
+    }
+    let (healthy, starting): (Vec<_>, Vec<_>) = census
+        .new
+        .iter()
+        .partition(|new| new.state == State::Healthy);
     if starting.iter().any(|new| is_unwell(new)) {
         return 0;
     }
     let place = |member: &Member<'a>| (zone(pass, member.node), member.pod.node.as_str());
     let members = (census.stopping()).chain(starting.iter().map(|new| new.member));
     let mut busy: BTreeSet<_> = members.map(place).collect();
-    // The node that failed the upgrade may hang still, and must not keep the others on that release.
-    if pass.mode() == Mode::Back {
-        return left_of(size, busy.len() + census.missing);
-    }
 
     // A node that has no pod may hang too, as when its kubelet turns the new one down.
     let (Some(vacant), Some(turn)) = (
@@ -68,12 +59,84 @@ pub fn room<'a>(pass: &Pass, census: &'a Census<'a>, size: usize) -> usize {
     room_at(turn, size, &busy.collect(), done)
 }
 
-/// For a pod that was starting when the rollback began, as one may be that an earlier rollout made.
-pub fn awaited_until(pass: &Pass, new: &New) -> Option<Timestamp> {
-    let created = new.member.live.created;
-    let is_starting = new.state != State::Healthy && !is_unwell(new);
-    let is_awaited = pass.mode() == Mode::Back && !pass.is_fresh(created) && is_starting;
-    Some(later(created, START)).filter(|until| is_awaited && pass.now < *until)
+/// A node that a rollback waits for.
+struct Awaited {
+    /// When it counts as hung.
+    until: Timestamp,
+    is_unwell: bool,
+}
+
+/// A rollback does not wait for pods that were unwell before it began, nor for a node on which the
+/// old release crashes too.
+fn awaited(pass: &Pass, census: &Census) -> Vec<Awaited> {
+    let mut nodes = BTreeMap::new();
+    let mut add = |node: &str, since, is_unwell| {
+        nodes.insert(
+            node.to_owned(),
+            Awaited {
+                until: later(since, census.patience),
+                is_unwell,
+            },
+        );
+    };
+    for member in census.stopping() {
+        add(
+            &member.pod.node,
+            member.live.deleted.unwrap_or(pass.now),
+            false,
+        );
+    }
+    for new in census
+        .new
+        .iter()
+        .filter(|new| !matches!(new.state, State::Healthy | State::Crashing))
+    {
+        let Member { live, pod, .. } = new.member;
+        let is_starting = !is_unwell(new) && pass.now < later(live.created, census.patience);
+        if pass.is_fresh(live.created) || is_starting {
+            add(
+                &pod.node,
+                new.state.timer().unwrap_or(live.created),
+                is_unwell(new),
+            );
+        }
+    }
+    let rollout = pass.status.rollout.as_ref();
+    let progressed = rollout
+        .and_then(|it| it.progressed.as_ref())
+        .map_or(pass.now, |it| it.0);
+    let until = later(progressed, census.patience);
+    let podless = (0..census.missing).map(|_| Awaited {
+        until,
+        is_unwell: false,
+    });
+    nodes.into_values().chain(podless).collect()
+}
+
+/// The node that failed the upgrade may hang still, and must not keep the others on that release. So
+/// hung nodes take no room, up to one batch of them: more would mean that the old release hangs too.
+fn room_in_rollback(pass: &Pass, census: &Census, size: usize) -> usize {
+    let (hung, busy): (Vec<_>, Vec<_>) =
+        (awaited(pass, census).into_iter()).partition(|it| it.until <= pass.now);
+    match busy.iter().any(|node| node.is_unwell) {
+        true => 0,
+        false => left_of(size, busy.len() + hung.len().saturating_sub(size)),
+    }
+}
+
+/// When a rollback next gives up waiting for a node.
+pub fn next_hung(pass: &Pass, census: &Census) -> Option<Timestamp> {
+    let waits = pass.mode() == Mode::Back && !census.old.is_empty();
+    let awaited = if waits {
+        awaited(pass, census)
+    } else {
+        Vec::new()
+    };
+    awaited
+        .iter()
+        .map(|node| node.until)
+        .filter(|until| pass.now < *until)
+        .min()
 }
 
 /// `turn` is the first node that still has an old pod. Each that is `done` comes with the time when
@@ -109,9 +172,8 @@ fn left_of(size: usize, taken: usize) -> usize {
 /// Of a pod that is not healthy: whether there is more to that than that it is starting.
 fn is_unwell(new: &New) -> bool {
     let pod = new.member.pod;
-    let relapsed = pod.up_since.is_none() && pod.started.is_some() && pod.turned > pod.started;
     let lacks_network = pod.up_since.is_some() && new.state == State::Starting;
-    new.state == State::Crashing || pod.trouble.is_some() || relapsed || lacks_network
+    new.state == State::Crashing || pod.trouble.is_some() || pod.relapsed || lacks_network
 }
 
 #[cfg(test)]

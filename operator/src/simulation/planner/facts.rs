@@ -1,11 +1,12 @@
 //! Answers a plan's questions straight from the model, with no watch or request between them.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
 use holdfast_crds::{KindRef, RevisionRef};
+use serde::Deserialize;
 
 use crate::{
     digest::Digest,
@@ -50,6 +51,20 @@ impl Facts for Model<'_> {
             live: Arc::new(Live::read(kind, &body)),
             body,
         }))
+    }
+
+    fn namespaced_kinds(&self) -> Fact<Vec<KindRef>> {
+        let objects = self
+            .store
+            .objects
+            .iter()
+            .filter(|(key, _)| !key.namespace.is_empty());
+        let kinds = objects.map(|(_, object)| KindRef::deserialize(&**object).unwrap());
+        Ok(Vec::from_iter(kinds.collect::<BTreeSet<_>>()))
+    }
+
+    fn stored_revisions(&self) -> Fact<Vec<Arc<Revision>>> {
+        Ok(self.revisions.values().rev().cloned().collect())
     }
 
     fn any(&self, kind: &KindRef) -> Fact<bool> {

@@ -89,7 +89,8 @@ impl Run {
             installation: &live,
             stored: live.installation().unwrap(),
             wanted: &Ok(Arc::new(Revision::new(manifests, BTreeMap::new()))),
-            warnings: &[],
+            notes: &Default::default(),
+            operator_namespace: "holdfast",
             news: &std::mem::take(&mut self.news),
             facts: &facts::Model {
                 store,

@@ -4,6 +4,7 @@ use libyaml_safer::{Emitter, Encoding, Event, MappingStyle, ScalarStyle, Sequenc
 use serde_json::Value;
 
 use super::scalar;
+use crate::text;
 
 /// One document, with no `---` before it.
 pub fn write(value: &Value) -> String {
@@ -23,7 +24,7 @@ pub fn write(value: &Value) -> String {
         emitter.emit(event).expect("the events are well nested");
     }
     drop(emitter);
-    String::from_utf8(bytes).expect("the emitter writes UTF-8")
+    text::escaped(&String::from_utf8(bytes).expect("the emitter writes UTF-8"))
 }
 
 fn describe(value: &Value, events: &mut Vec<Event>) {
@@ -53,7 +54,7 @@ fn text(text: &str, style: ScalarStyle) -> Event {
 
 /// The emitter adds the quotes that syntax needs. These are the ones that meaning needs.
 fn style(text: &str) -> ScalarStyle {
-    let awkward = |c| matches!(c, '\r' | '\u{85}' | '\u{2028}' | '\u{2029}' | '\u{feff}');
+    let awkward = |c| text::is_unsafe(c) && !matches!(c, '\n' | '\t') || c == '\u{feff}';
     // Other readers take dates and `1:30` for more than strings.
     let special = text.starts_with(|c: char| c.is_ascii_digit()) || matches!(text, "<<" | "=");
     if text.contains(awkward) {
