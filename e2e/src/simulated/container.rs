@@ -79,8 +79,8 @@ impl Container {
     }
 
     /// Moves on to `now`, and returns when it will next change by itself.
-    pub fn advance(&mut self, world: &World, now: Timestamp) -> Option<Timestamp> {
-        let behaviour = self.behaviour(world);
+    pub fn advance(&mut self, world: &World, node: &str, now: Timestamp) -> Option<Timestamp> {
+        let behaviour = self.behaviour(world, node);
         while let Some(next) = self.next_state(behaviour, now) {
             self.state = next;
         }
@@ -156,7 +156,7 @@ impl Container {
         }
     }
 
-    fn behaviour(&self, world: &World) -> Behaviour {
+    fn behaviour(&self, world: &World, node: &str) -> Behaviour {
         // The sample add-on crashes as it would on a real node.
         let from_env = || {
             let variable = self
@@ -169,12 +169,13 @@ impl Container {
                 variable.value.as_ref()?.parse().ok()?,
             )))
         };
-        world
-            .behaviours
-            .get(self.image())
-            .copied()
-            .or_else(from_env)
-            .unwrap_or_default()
+        (world
+            .local_behaviours
+            .get(&(node.into(), self.image().into())))
+        .or(world.behaviours.get(self.image()))
+        .copied()
+        .or_else(from_env)
+        .unwrap_or_default()
     }
 
     /// Ends it, because its pod is being deleted.

@@ -38,6 +38,10 @@ struct World {
     /// Nodes on which no new pod starts.
     held_nodes: BTreeSet<String>,
     behaviours: HashMap<String, Behaviour>,
+    /// By node and image.
+    local_behaviours: HashMap<(String, String), Behaviour>,
+    /// How far the clocks of some nodes are ahead.
+    clocks: HashMap<String, jiff::SignedDuration>,
     start_delay: Duration,
     termination_delay: Duration,
 }
@@ -85,6 +89,22 @@ impl SimulatedNodes {
     pub fn set_image(&self, image: &str, behaviour: Behaviour) {
         self.world.send_modify(|world| {
             world.behaviours.insert(image.to_owned(), behaviour);
+        });
+    }
+
+    /// Decides what containers of an image do on one node, whatever they do on the others.
+    pub fn set_image_on(&self, node: &str, image: &str, behaviour: Behaviour) {
+        self.world.send_modify(|world| {
+            world
+                .local_behaviours
+                .insert((node.to_owned(), image.to_owned()), behaviour);
+        });
+    }
+
+    /// Puts a node's clock ahead, or behind, in what it says of its pods.
+    pub fn skew_clock(&self, node: &str, by: jiff::SignedDuration) {
+        self.world.send_modify(|world| {
+            world.clocks.insert(node.to_owned(), by);
         });
     }
 

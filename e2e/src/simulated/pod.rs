@@ -164,7 +164,10 @@ impl Life {
         }
         self.notice_lost_readiness(pod, now);
         let due = self.advance(&kubelet.world.borrow(), now);
-        let status = self.status(now);
+        let mut status = self.status(now);
+        if let Some(skew) = kubelet.world.borrow().clocks.get(&self.node) {
+            shift_times(&mut status, *skew);
+        }
         if status == self.reported && !self.stopped {
             return Ok(due);
         }
@@ -231,14 +234,14 @@ impl Life {
         }
         let mut due = Vec::new();
         let initialized = self.init.iter_mut().all(|container| {
-            due.extend(container.advance(world, now));
+            due.extend(container.advance(world, &self.node, now));
             container.lets_the_next_start()
         });
         if initialized {
             due.extend(
                 self.main
                     .iter_mut()
-                    .filter_map(|container| container.advance(world, now)),
+                    .filter_map(|container| container.advance(world, &self.node, now)),
             );
         }
         due.into_iter().min()
@@ -305,6 +308,19 @@ impl Life {
             "initContainerStatuses": statuses(&self.init),
             "containerStatuses": statuses(&self.main),
         })
+    }
+}
+
+fn shift_times(value: &mut Value, by: jiff::SignedDuration) {
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(|field| shift_times(field, by)),
+        Value::Array(items) => items.iter_mut().for_each(|item| shift_times(item, by)),
+        Value::String(text) => {
+            if let Ok(time) = text.parse::<Timestamp>() {
+                *text = api_time(time + by);
+            }
+        }
+        _ => {}
     }
 }
 

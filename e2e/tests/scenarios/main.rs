@@ -4,6 +4,7 @@ mod cli;
 mod delivery;
 mod harness;
 mod installing;
+mod mistakes;
 mod observability;
 mod one_writer;
 mod upgrade;

@@ -244,7 +244,8 @@ async fn p3_a_crash_that_the_watch_has_not_shown_still_fails_the_soak() {
 }
 
 #[tokio::test]
-async fn p3_a_node_that_goes_down_after_its_update_fails_the_release() {
+async fn p3_a_node_that_goes_down_after_its_update_pauses_the_rollout_and_fails_it_at_the_time_out()
+{
     let site = Site::with_mortal_nodes(3, &v1()).await;
     let canaries = json!({"matchLabels": {"kubernetes.io/hostname": "node-2"}});
     let nodes = json!({"soak": "1h", "canarySelector": canaries});
@@ -253,6 +254,12 @@ async fn p3_a_node_that_goes_down_after_its_update_fails_the_release() {
     site.says("Ready", &["node-2", "must stay up until"]).await;
 
     site.stop_node("node-2").await;
+    site.says("Reconciling", &["node-2", "went down after its update"])
+        .await;
+    site.stays_untouched(2).await;
+    assert_eq!(site.status().await["failure"], json!(null));
+
+    site.set_spec(json!({"upgrade": {"timeout": "5s"}})).await;
     let message = site.reason("RolledBack").await;
     assert!(message.contains("went down after its update"), "{message}");
 

@@ -1,0 +1,14 @@
+//! Ordinary mistakes in a release, and what Holdfast's own steps must not make of them.
+//!
+//! The cases of one scenario share a cluster and run side by side, each with its own Installation,
+//! namespace and nodes.
+
+#[macro_use]
+mod case;
+
+mod judging;
+mod lockout;
+mod outage;
+mod removal;
+mod rollback;
+mod sources;
