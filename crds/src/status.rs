@@ -44,8 +44,8 @@ pub struct InstallationStatus {
     /// Objects that are no longer wanted but are still in use. The first 50 are listed.
     #[serde(skip_serializing_if = "is_default")]
     pub held: Vec<Held>,
-    /// Objects that are no longer wanted but hold data, so that only `Purge` removes them. The
-    /// first 50 are listed.
+    /// Objects that are no longer wanted but hold data or are marked to be kept, so that only `Purge`
+    /// removes them. The first 50 are listed.
     #[serde(skip_serializing_if = "is_default")]
     pub kept: Vec<String>,
     /// What deserves a look but stops nothing, such as a patch that matches no object.

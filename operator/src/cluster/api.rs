@@ -88,10 +88,14 @@ impl Request {
     }
 
     fn with_body(method: Method, path: String, media: &'static str, body: &Value) -> Self {
-        let body = serde_json::to_vec(body).expect("a JSON value serializes");
+        // An apply is read as YAML, which refuses or folds some characters that JSON leaves as they are.
+        let mut body = body.to_string();
+        if !body.is_ascii() {
+            body = crate::text::escaped(&body);
+        }
         Self {
             method,
-            body: Some((media, body)),
+            body: Some((media, body.into())),
             ..Self::get(path)
         }
     }

@@ -1,5 +1,8 @@
 //! An add-on's webhooks and admission policies cannot lock Holdfast out, nor block a rollback (P9).
 
+use std::sync::Arc;
+
+use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use super::{
@@ -7,16 +10,19 @@ use super::{
     form::Form,
     history::Mode,
     pass::Outcome,
-    pod_checks, removal, sync,
+    pod_checks, pods, removal, start_limit, sync,
+    time::later,
     wants::{self, Wants},
 };
 use crate::{
     labels,
     object::{Kind, Manifest, json::Json, references},
+    observed::{Live, selector_of},
     revision::Revision,
 };
 
 const CONDITION: &str = "holdfast.dev/own-state";
+const HEAD_START: SignedDuration = SignedDuration::from_secs(30);
 
 /// Whether a list of admission rules takes in a resource, which may be `resource/subresource`.
 fn covers(rules: &[Value], group: &str, resource: &str) -> bool {
@@ -171,11 +177,14 @@ pub fn review(pass: &mut Pass, goal: &Revision) -> Fact<bool> {
         .unwrap_or_default();
     let mut open = before.clone();
     for hook in closed() {
-        let (name, serves) = (hook.text("/name"), is_served(pass, goal, hook));
+        let (name, serves) = (
+            hook.text("/name"),
+            backends(goal, hook).all(|it| is_available(pass, goal, it)),
+        );
         match before.get(name) {
-            Some(true) if serves => drop(open.remove(name)),
+            Some(true) if serves => open.retain(|open, _| open != name),
             None if refusals.iter().any(|it| it.silent_webhook() == Some(name)) => {
-                drop(open.insert(name.into(), !serves))
+                open.insert(name.into(), !serves);
             }
             _ => {}
         }
@@ -188,19 +197,101 @@ pub fn review(pass: &mut Pass, goal: &Revision) -> Fact<bool> {
     Ok(changed)
 }
 
-/// Whether the add-on's workloads behind a webhook's Service are back at the goal, and available.
-fn is_served(pass: &Pass, goal: &Revision, webhook: &Value) -> bool {
+/// The add-on's workloads behind a webhook's Service.
+fn backends<'a>(
+    goal: &'a Revision,
+    webhook: &Value,
+) -> impl Iterator<Item = &'a Manifest> + use<'a> {
     let service = webhook.at("/clientConfig/service");
     let service = goal
         .objects
         .get(&Kind::Service.key(service.text("/namespace"), service.text("/name")));
-    let mut backends = goal
-        .workloads()
-        .filter(|it| service.is_some_and(|service| references::serves(it, service)));
-    backends.all(|it| {
-        pass.live_at(goal, it)
-            .is_some_and(|live| live.workload().is_some_and(|it| it.looks_healthy))
+    goal.workloads()
+        .filter(move |it| service.is_some_and(|service| references::serves(it, service)))
+}
+
+/// Whether a workload is at the goal, and available.
+fn is_available(pass: &Pass, goal: &Revision, workload: &Manifest) -> bool {
+    let live = pass.live_at(goal, workload);
+    live.is_some_and(|live| live.workload().is_some_and(|it| it.looks_healthy))
+}
+
+/// The webhooks of a configuration that stop all pods, their own too, for as long as they are down.
+fn over_pods(config: &Manifest) -> impl Iterator<Item = &Value> {
+    webhooks(config).iter().filter(|hook| {
+        let rules = hook.items("/rules");
+        hook.text("/failurePolicy") != "Ignore"
+            && (covers(rules, "", "pods") || covers(rules, "apps", "replicasets"))
     })
+}
+
+/// In an upgrade, such a webhook waits for its pods. It does so only for a while, as some do not turn
+/// Ready before their configuration exists, but for as long as they crash.
+pub fn awaits_its_pods(pass: &mut Pass, goal: &Revision, config: &Manifest) -> Fact<bool> {
+    if pass.mode() != Mode::Forward {
+        return Ok(false);
+    }
+    let progressed = pass
+        .status
+        .rollout
+        .as_ref()
+        .and_then(|it| it.progressed.as_ref());
+    let until = later(progressed.map_or(pass.now, |it| it.0), HEAD_START);
+    for backend in over_pods(config).flat_map(|hook| backends(goal, hook)) {
+        // A DaemonSet is written after the webhooks.
+        if !backend.key.class().is_controller() || is_available(pass, goal, backend) {
+            continue;
+        }
+        let selector = selector_of(backend.key.class(), backend.body());
+        let pods = pass.facts.watch(&pods::feed(&backend.key, &selector))?;
+        let crashes = |live: &Arc<Live>| {
+            pass.is_fresh(live.created) && live.pod().is_some_and(|it| it.restarts > 0)
+        };
+        if pass.now < until || pods.values().any(crashes) {
+            pass.wake_at(until);
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Fails an upgrade whose new webhook has kept every pod out for the start limit. It may be refusing
+/// the very writes by which Kubernetes would tell that its own pods have crashed.
+pub fn limit_downtime(pass: &mut Pass, goal: &Revision) -> Fact<()> {
+    let is_stuck = |it: &&Manifest| {
+        it.key.class().is_controller()
+            && pass.is_changing(goal, &it.key)
+            && !is_available(pass, goal, it)
+    };
+    let Some(workload) = goal.workloads().find(is_stuck) else {
+        return Ok(());
+    };
+    for config in goal.manifests().filter(|it| over_pods(it).next().is_some()) {
+        let live = pass
+            .live_at(goal, config)
+            .filter(|_| pass.is_changing(goal, &config.key));
+        let (Some(since), limit) = (
+            live.and_then(|live| live.applied),
+            start_limit::of(pass, workload),
+        ) else {
+            continue;
+        };
+        if pass.now < later(since, limit) {
+            pass.wake_at(later(since, limit));
+        } else if let Some(refusal) = pod_checks::dry_run(pass, workload)?
+            && over_pods(config).any(|hook| refusal.silent_webhook() == Some(hook.text("/name")))
+        {
+            let what = format!(
+                "it is still down after the start limit of {limit:#}: {}",
+                refusal.message
+            );
+            pass.blockers.push(Blocker::Failed {
+                key: config.key.clone(),
+                what,
+            });
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]

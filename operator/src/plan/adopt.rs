@@ -130,16 +130,23 @@ pub fn as_running(pass: &Pass, wanted: &Revision, adopted: &[(&Manifest, &Whole)
 
 /// The manifest that a live object's installer would have applied.
 pub fn as_installed(manifest: &Manifest, live: &Value) -> Manifest {
-    let mut body = match installer(manifest, live) {
-        Some(entry) => fields::extract(&split(manifest, entry, live).0, live),
-        None => json!({}),
-    };
+    let mut owned = installer(manifest, live).map(|entry| split(manifest, entry, live).0);
+    let is_config = manifest.key.class().is_config();
+    // To own `data` and none of its keys is to own nothing, though it reads like owning all.
+    if let Some(tree) = owned
+        .as_mut()
+        .filter(|tree| is_config && tree["f:data"] == json!({}))
+    {
+        tree.unset("/f:data");
+    }
+    let mut body = owned.map_or(json!({}), |tree| fields::extract(&tree, live));
     // A key that is filled in is no change of config, and a rollback must not bring an old value back.
-    if manifest.key.class().is_config() {
-        for at in placeholders::filled(manifest, live) {
-            if body.at(&at).is_null() {
-                body.set(&at, manifest.body().at(&at).clone());
-            }
+    for at in placeholders::filled(manifest, live)
+        .iter()
+        .filter(|_| is_config)
+    {
+        if body.at(at).is_null() {
+            body.set(at, manifest.body().at(at).clone());
         }
     }
     // These say where the object is in its life, and a copy of them would be wrong later.

@@ -113,7 +113,7 @@ pub fn judge(pass: &Pass, live: &Live, workload: &Workload, survey: &Survey) -> 
 
     // With no readiness probe, only time tells a healthy controller from one that is about to crash.
     let soaks =
-        |member: &Member| pass.mode() == Mode::Forward && pass.is_fresh(member.live.created);
+        |member: &Member| pass.mode() == Mode::Forward && pass.is_on_trial(member.live.created);
     let states: Vec<_> = (new.into_iter().filter(|member| !member.live.deleting))
         .map(|member| (member, member.state(pass, workload, soaks(member))))
         .collect();

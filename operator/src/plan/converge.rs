@@ -126,7 +126,11 @@ fn take_turn(pass: &mut Pass, goal: &Revision, want: &Want, open: bool) -> Fact<
     }
     let kind = key.class();
     let may_change = is_at_goal(pass, want)
-        || open && (kind != Kind::DaemonSet || agents::may_follow(pass, goal, key)?);
+        || open
+            && match kind {
+                Kind::DaemonSet => agents::may_follow(pass, goal, key)?,
+                _ => !admission::awaits_its_pods(pass, goal, &form.manifest)?,
+            };
     if !may_change {
         return keep_meanwhile(pass, key);
     }

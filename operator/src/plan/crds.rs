@@ -178,19 +178,7 @@ fn lost_conversion(
 
 /// Why going back to the last healthy revision would lose data, if it would.
 pub fn point_of_no_return(pass: &Pass) -> Fact<Option<String>> {
-    let (Some(current), Some(number)) = (
-        pass.current(),
-        pass.status.current.as_ref().map(|it| it.number),
-    ) else {
-        return Ok(None);
-    };
-    let later = pass
-        .needed(Needed::Whole)
-        .filter(|(record, _)| record.number > number);
-    let Some(since) = later
-        .filter_map(|(record, _)| Some(record.recorded.as_ref()?.0))
-        .min()
-    else {
+    let (Some(current), Some(since)) = (pass.current(), pass.unproven_since()) else {
         return Ok(None);
     };
     let losses = all(current

@@ -247,6 +247,23 @@ impl Pass<'_> {
         started.is_some_and(|started| created >= started.0)
     }
 
+    /// When the first revision was recorded that has yet to prove itself, and whose pods may run.
+    pub fn unproven_since(&self) -> Option<Timestamp> {
+        let current = self.status.current.as_ref()?.number;
+        let later = self
+            .needed(Needed::Whole)
+            .filter(|(record, _)| record.number > current);
+        later
+            .filter_map(|(record, _)| Some(record.recorded.as_ref()?.0))
+            .min()
+    }
+
+    /// Whether a pod that was created at this time has to soak. A revision that arrives in mid-rollout
+    /// does not end the soak of the pods that it keeps.
+    pub fn is_on_trial(&self, created: Timestamp) -> bool {
+        self.is_fresh(created) || self.unproven_since().is_some_and(|since| created >= since)
+    }
+
     pub fn record_of(&mut self, revision: Option<RevisionRef>) -> Option<&mut RevisionRecord> {
         let number = revision?.number;
         self.status

@@ -47,8 +47,10 @@ pub fn holder(
         let uses = |spec| references::used_by_pod(&manifest.key.namespace, spec).contains(key);
         manifest.pod_spec().is_some_and(uses)
     };
-    let present = user_among(pass, key, counts)?.map(|user| pods::describe(&user));
-    Ok(present.or_else(|| Some(revision.manifests().find(names_it)?.key.to_string())))
+    match revision.manifests().find(names_it) {
+        Some(workload) => Ok(Some(workload.key.to_string())),
+        None => Ok(user_among(pass, key, counts)?.map(|user| pods::describe(&user))),
+    }
 }
 
 /// Watches tell when a user goes. That there is none is confirmed by a list, since a watch can be

@@ -77,7 +77,7 @@ impl Member<'_> {
             wait = wait.max(duration(pass.spec.upgrade.nodes.soak));
         }
         // A release that has crashed once must show that it does not do so again at the same point.
-        if pass.mode() == Mode::Forward && pass.is_fresh(self.live.created) {
+        if pass.mode() == Mode::Forward && pass.is_on_trial(self.live.created) {
             wait = wait.max(self.pod.crashed_after * 2);
         }
         // The start is only known to the second, and the wait must not come out short.
@@ -106,8 +106,8 @@ impl Member<'_> {
         describe(self.live)
     }
 
-    /// Why a pod of the goal is not healthy. One that crashed before this rollout began may be just
-    /// what the rollout will fix.
+    /// Why a pod of the goal is not healthy. One that has not been started again since this rollout
+    /// began may be just what the rollout will fix.
     pub fn blocker(&self, pass: &Pass, workload: &ObjectKey, state: State) -> Blocker {
         let cause = match (state, &self.pod.trouble) {
             _ if self.is_down() => "its node is down".into(),
@@ -116,7 +116,10 @@ impl Member<'_> {
             (_, None) => "it is not ready".into(),
         };
         let (key, what) = (workload.clone(), format!("{}: {cause}", self.describe()));
-        let ours_to_blame = pass.mode() != Mode::Forward || pass.is_fresh(self.live.created);
+        let crashed_since = self.pod.advanced.is_some_and(|start| pass.is_fresh(start))
+            && pass.is_on_trial(self.live.created);
+        let ours_to_blame =
+            pass.mode() != Mode::Forward || pass.is_fresh(self.live.created) || crashed_since;
         match state == State::Crashing && ours_to_blame && !self.is_going() {
             true => Blocker::Failed { key, what },
             false => Blocker::Waiting { key, what },

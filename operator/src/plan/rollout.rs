@@ -31,6 +31,7 @@ pub fn advance(pass: &mut Pass) -> Fact<()> {
         let round = converge(pass, &goal)?;
         if pass.mode() == Mode::Forward {
             start_limit::enforce(pass, &goal)?;
+            admission::limit_downtime(pass, &goal)?;
         }
         if !(admission::review(pass, &goal)?
             || assess(pass, &round)

@@ -86,6 +86,15 @@ enum Wait {
 
 /// Fails the upgrade if a changed workload has been waited for long enough.
 pub fn enforce(pass: &mut Pass, goal: &Revision) -> Fact<()> {
+    let progressed = pass
+        .status
+        .rollout
+        .as_ref()
+        .and_then(|it| it.progressed.as_ref());
+    // The time-out has the last word, and names what was waited for.
+    if progressed.is_some_and(|at| pass.now >= later(at.0, duration(pass.spec.upgrade.timeout))) {
+        return Ok(());
+    }
     let mut is_any_short = false;
     for manifest in goal.workloads() {
         let key = &manifest.key;
@@ -176,7 +185,7 @@ impl Rolled<'_> {
             .iter()
             .filter(|it| it.updated && !it.live.deleting && !it.is_going())
         {
-            if member.pod.up_since.is_none() && pass.is_fresh(member.live.created) {
+            if member.pod.up_since.is_none() && pass.is_on_trial(member.live.created) {
                 waits.extend(self.for_a_node(pass, member, &survey)?);
                 if has_stopped(Some(member)) {
                     waits.push(self.for_a_start(pass, member)?);
@@ -219,11 +228,21 @@ impl Rolled<'_> {
 
     fn for_a_start(&self, pass: &Pass, member: &Member) -> Fact<Wait> {
         let (pod, limit) = (member.pod, of(pass, self.manifest));
+        let began = pass
+            .status
+            .rollout
+            .as_ref()
+            .and_then(|it| Some(it.started.as_ref()?.0));
         let since = pod
             .advanced
             .into_iter()
-            .chain(pod.turned.filter(|_| pod.relapsed));
-        let due = later(since.fold(member.live.created, Timestamp::max), limit);
+            .chain(pod.turned.filter(|_| pod.relapsed))
+            .chain(began);
+        // These times are only known to the second, and the wait must not come out short.
+        let due = later(
+            since.fold(member.live.created, Timestamp::max),
+            limit + SignedDuration::from_secs(1),
+        );
         if pass.now < due {
             return Ok(Wait::Until(due));
         }

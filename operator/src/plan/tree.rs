@@ -186,7 +186,7 @@ fn leaf(pass: &Pass, live: &Live, workload: &Workload, member: &Member) -> Leaf 
             && fleet.soaking_nodes.contains(&member.pod.node)
     });
     let soaks = pass.mode() == Mode::Forward
-        && pass.is_fresh(member.live.created)
+        && pass.is_on_trial(member.live.created)
         && (is_canary || live.key.class().is_controller());
     let trouble = |otherwise: &str| member.pod.trouble.clone().unwrap_or(otherwise.into());
     let (health, message) = match member.state(pass, workload, soaks) {

@@ -70,7 +70,7 @@ impl World {
         self.start_nodes();
     }
 
-    /// A node that dies just after its update fails even a good release, which then takes a person.
+    /// Two nodes that die just after their update fail even a good release, which then takes a person.
     /// There is only one retry, since the annotation's value stays the same.
     pub fn retry_if_a_node_is_to_blame(&mut self) {
         let stored = self.store.get(&installation()).unwrap_or_default();
@@ -78,7 +78,9 @@ impl World {
         let is_named = |(target, pod): &(i64, String)| {
             Some(*target) == self.target() && failure.contains(&format!("pod {pod} on node"))
         };
-        if self.casualties.iter().any(is_named) && failure.ends_with("went down after its update") {
+        if self.casualties.iter().any(is_named)
+            && failure.contains("went down after its update, and so did")
+        {
             self.tell("Retry");
             let patch = json!({"metadata": {"annotations": {labels::RETRY: "once"}}});
             self.user_patches(&installation(), &patch);

@@ -194,7 +194,7 @@ impl<'a> Census<'a> {
         for member in new {
             let canary = canaries < census.wave && census.is_candidate(member);
             canaries += usize::from(canary);
-            let on_trial = pass.is_fresh(member.live.created) || !census.old.is_empty();
+            let on_trial = pass.is_on_trial(member.live.created) || !census.old.is_empty();
             let state = |soaks| match took_the_network_down(pass, member) {
                 _ if census.excused.contains(&member.pod.node) => State::Healthy,
                 true => State::Starting,
