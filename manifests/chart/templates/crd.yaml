@@ -867,8 +867,8 @@ spec:
                 type: array
               kept:
                 description: |-
-                  Objects that are no longer wanted but hold data, so that only `Purge` removes them. The
-                  first 50 are listed.
+                  Objects that are no longer wanted but hold data or are marked to be kept, so that only `Purge`
+                  removes them. The first 50 are listed.
                 items:
                   type: string
                 type: array
