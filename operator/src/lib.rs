@@ -1,24 +1,20 @@
 //! Holdfast installs and upgrades cluster add-ons without breaking what is running.
 //!
-//! Data flows one way: `source` reads manifests, `render` makes a revision of them, `plan` decides
-//! from that and from what is `observed`, `cluster` carries it out, and `report` tells of it.
+//! Data flows one way: `source` reads manifests, `render` makes a revision of them, the planner crate
+//! decides from that and from the `cache`, `writer` carries it out, and `report` tells of it.
 
 mod blocking;
+mod cache;
 mod cli;
+mod client;
 mod cluster;
 mod controller;
-mod digest;
-mod labels;
 mod leadership;
-mod object;
-mod observed;
-mod plan;
 mod render;
 mod report;
-mod revision;
 #[cfg(test)]
 mod simulation;
 mod source;
-mod text;
+mod writer;
 
 pub use cli::main;

@@ -25,35 +25,35 @@ const MUTANTS: [Mutant; 5] = [
     Mutant {
         protection: "Preconditions",
         promise: "P1",
-        file: "cluster/writer.rs",
+        file: "src/writer/mod.rs",
         from: "let seen = write.precondition();",
         to: "return Ok(body); let seen = write.precondition();",
     },
     Mutant {
         protection: "The stamp at a takeover",
         promise: "P1",
-        file: "cluster/fence.rs",
+        file: "src/writer/fence.rs",
         from: "if Some(&live.version) != intent.resource_version.as_ref()",
         to: "if true",
     },
     Mutant {
         protection: "The in-use check",
         promise: "P2",
-        file: "plan/in_use.rs",
+        file: "planner/src/plan/in_use.rs",
         from: "let feeds = feeds(key);",
-        to: "let feeds = Vec::<Feed>::new();",
+        to: "let feeds = Vec::<ListWatch>::new();",
     },
     Mutant {
         protection: "The union of roles",
         promise: "P2",
-        file: "plan/rbac.rs",
+        file: "planner/src/plan/rbac.rs",
         from: "match items.len() == body.items(list).len()",
         to: "match true",
     },
     Mutant {
         protection: "The soak",
         promise: "P3",
-        file: "plan/member.rs",
+        file: "planner/src/plan/member.rs",
         from: "if must_soak || self.pod.restarts > 0",
         to: "if false",
     },
@@ -68,7 +68,7 @@ pub fn run() -> Result<()> {
     );
     println!("| Taken out | Tests that fail | A broken promise |\n|---|---|---|");
     for mutant in MUTANTS {
-        let file = tree.join("operator/src").join(mutant.file);
+        let file = tree.join("operator").join(mutant.file);
         let source = fs::read_to_string(&file)?;
         ensure!(
             source.matches(mutant.from).count() == 1,

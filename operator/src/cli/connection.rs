@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 
-use crate::cluster::api::Api;
+use crate::client::Api;
 
 #[derive(clap::Args)]
 pub struct Connection {

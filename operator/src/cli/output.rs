@@ -8,10 +8,11 @@ use std::{
 
 use anyhow::{Context, Result};
 use clap::builder::styling::{AnsiColor, Style};
+use holdfast_planner::model::text;
 use jiff::SignedDuration;
 use serde::Serialize;
 
-use crate::{source::yaml, text};
+use crate::source::yaml;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();

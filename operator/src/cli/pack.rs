@@ -6,15 +6,17 @@ use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::{anyhow, ensure};
 use holdfast_crds::InstallationSpec;
-use serde_json::{Value, json};
-
-use super::output;
-use crate::{
+use holdfast_planner::model::{
     labels,
     object::{
         Kind, ObjectKey,
         json::{self, Json},
     },
+};
+use serde_json::{Value, json};
+
+use super::output;
+use crate::{
     render,
     source::{self, Document, Reader, yaml},
 };

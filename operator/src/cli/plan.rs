@@ -7,6 +7,7 @@ mod report;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use holdfast_planner::{Blocker, Preview, model::object::json::Json};
 use serde_json::{Value, json};
 
 use super::{
@@ -15,10 +16,8 @@ use super::{
     session::{self, Denial, INSTALLATIONS, Installation, Operator, Session},
 };
 use crate::{
-    cluster::api::Request,
+    client::Request,
     controller::{self, Input},
-    object::json::Json,
-    plan::{self, Blocker, Preview},
     source,
 };
 use file::Files;
@@ -87,7 +86,7 @@ impl Plan {
         } = controller::load(&session.cluster, &settings, &spec).await;
         notes.warnings.extend(taken.warnings);
         notes.empty_files.extend(taken.empty_files);
-        let answer = session.ask(installation, &wanted, &notes, plan::preview);
+        let answer = session.ask(installation, &wanted, &notes, holdfast_planner::preview);
         let preview = match answer.await? {
             Ok(preview) => preview,
             // These say nothing of the revision, only that we could not look.

@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::{Context as _, Result};
+use holdfast_planner::model::text;
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -21,7 +22,7 @@ use crate::{
     controller::{self, Context},
     leadership::Election,
     report::{Health, server},
-    source, text,
+    source,
 };
 
 #[derive(clap::Args)]

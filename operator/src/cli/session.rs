@@ -3,6 +3,14 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow};
+use holdfast_planner::{
+    Blocker, Fact, ListWatch, SourceNotes, Unknown, Wanted, World, WriteResults,
+    model::{
+        labels::LEASE,
+        object::{Kind, json::Json},
+        observed::{Live, Stored},
+    },
+};
 use jiff::{SignedDuration, Timestamp};
 use regex::Regex;
 use serde_json::Value;
@@ -10,14 +18,10 @@ use tokio::time::sleep;
 
 use super::{Connection, output};
 use crate::{
-    cluster::{
-        Cluster, Memory, Observer,
-        api::{Api, ApiError, Request, escape},
-    },
-    labels::LEASE,
-    object::{Kind, json::Json},
-    observed::{Live, Stored},
-    plan::{Blocker, Fact, Feed, News, SourceNotes, Unknown, Wanted, World},
+    client::{Api, ApiError, Request, escape},
+    cluster::Cluster,
+    controller::Observer,
+    writer::Memory,
 };
 
 pub const INSTALLATIONS: &str = "/apis/holdfast.dev/v1/installations";
@@ -133,7 +137,7 @@ impl Session {
         question: fn(&World) -> Fact<T>,
     ) -> Result<Result<T, Blocker>> {
         let mut observer = Observer::new(self.cluster.clone(), installation.name(), Arc::default());
-        let (memory, news) = (Memory::default(), News::default());
+        let (memory, results) = (Memory::default(), WriteResults::default());
         let answer = observer.answer(&installation.live, &memory, |facts| {
             let world = World {
                 installation: &installation.live,
@@ -141,12 +145,12 @@ impl Session {
                 wanted,
                 notes,
                 operator_namespace: &self.namespace,
-                news: &news,
+                results: &results,
                 facts,
                 now: self.cluster.api.now(),
             };
             // Whose an object is depends on which other Installations exist.
-            let peers = facts.watch(&Feed::all(Kind::Installation));
+            let peers = facts.watch(&ListWatch::all(Kind::Installation));
             match peers.and_then(|_| question(&world)) {
                 Ok(answer) => Some(Ok(answer)),
                 Err(Unknown::Failed(blocker)) => Some(Err(*blocker)),

@@ -1,6 +1,6 @@
 //! `holdfast status`: a line for each Installation, the tree of one, or a rollout as it goes.
 
-mod fleet;
+mod daemon_set;
 mod summary;
 mod tree;
 mod watch;

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use holdfast_crds::Promotion;
+use holdfast_planner::model::labels;
 use serde_json::{Value, json};
 
 use super::{
@@ -9,7 +10,6 @@ use super::{
     output::{self, Exit, Line, PLAIN},
     session::{Installation, Operator, Session},
 };
-use crate::labels;
 
 #[derive(clap::Args)]
 pub struct Steer {

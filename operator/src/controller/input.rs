@@ -7,6 +7,14 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use holdfast_crds::{InstallationSpec, KindRef};
+use holdfast_planner::{
+    Blocker, Fact, Facts, ListWatch, SourceNotes, Unknown, Wanted,
+    model::{
+        labels,
+        object::{group_of, json::Json},
+        observed::{Live, Stored},
+    },
+};
 use tokio::sync::{Notify, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -14,10 +22,6 @@ use super::Context;
 use crate::{
     blocking::blocking,
     cluster::Cluster,
-    labels,
-    object::{group_of, json::Json},
-    observed::{Live, Stored},
-    plan::{Blocker, Fact, Facts, Feed, SourceNotes, Unknown, Wanted},
     render,
     source::{self, Document, SourceError},
 };
@@ -134,11 +138,11 @@ impl Basis {
             .flat_map(|spec| source::watched(&spec.sources));
         let versions = watched.map(|key| {
             Ok(facts
-                .watch(&Feed::single(&key))?
+                .watch(&ListWatch::single(&key))?
                 .get(&key)
                 .map(|l| l.version.clone()))
         });
-        let versions: Fact<Vec<_>> = crate::plan::all(versions);
+        let versions: Fact<Vec<_>> = holdfast_planner::all(versions);
         Some(Self {
             generation: stored.generation,
             retry: installation.mark(labels::RETRY).map(Into::into),

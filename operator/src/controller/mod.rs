@@ -1,6 +1,7 @@
-//! source -> render -> plan -> cluster -> report, for each Installation, for the length of a term.
+//! source -> render -> plan -> write -> report, for each Installation, for the length of a term.
 
 mod input;
+mod observer;
 mod worker;
 
 use std::{
@@ -8,22 +9,20 @@ use std::{
     sync::Arc,
 };
 
+use holdfast_planner::{
+    ListWatch,
+    model::{object::Kind, observed::Live},
+};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use crate::{
-    cluster::{Cluster, Subscriber},
-    leadership::Term,
-    object::Kind,
-    observed::Live,
-    plan::Feed,
-    report::Health,
-    source,
-};
-pub use input::{Input, load};
+use crate::{cache::Subscriber, cluster::Cluster, leadership::Term, report::Health, source};
+pub use observer::Observer;
 use worker::Worker;
+
+pub use input::{Input, load};
 
 /// How many new Installations begin at once. Those that run already never wait for them.
 const NEWCOMERS: usize = 8;
@@ -80,8 +79,8 @@ impl Dispatcher {
         let listed = self
             .context
             .cluster
-            .feeds
-            .read(&Feed::all(Kind::Installation), &self.subscriber);
+            .cache
+            .read(&ListWatch::all(Kind::Installation), &self.subscriber);
         let listed = listed
             .iter()
             .flat_map(|all| all.keys())
@@ -93,7 +92,9 @@ impl Dispatcher {
     fn dispatch(&mut self, name: &str) {
         let key = Kind::Installation.key("", name);
         let cluster = &self.context.cluster;
-        let live = cluster.feeds.peek(&Feed::all(Kind::Installation), &key);
+        let live = cluster
+            .cache
+            .peek(&ListWatch::all(Kind::Installation), &key);
         let uid = live.as_ref().map(|live| &live.uid);
         if self.workers.get(name).map(|handle| &handle.uid) != uid {
             self.workers.remove(name);
@@ -135,7 +136,7 @@ impl Drop for Dispatcher {
     fn drop(&mut self) {
         self.context
             .cluster
-            .feeds
-            .unsubscribe(&Feed::all(Kind::Installation), &self.subscriber);
+            .cache
+            .unsubscribe(&ListWatch::all(Kind::Installation), &self.subscriber);
     }
 }

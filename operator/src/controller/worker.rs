@@ -5,6 +5,10 @@ mod schedule;
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use holdfast_crds::EventMark;
+use holdfast_planner::{
+    Blocker, ListWatch, Plan, Wanted, World,
+    model::{object::Kind, observed::Live},
+};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
@@ -14,12 +18,10 @@ use super::{
     input::{Basis, Loader},
 };
 use crate::{
-    cluster::{Memory, Observer, WriteError, Writer},
+    controller::Observer,
     leadership::Term,
-    object::Kind,
-    observed::Live,
-    plan::{self, Blocker, Feed, Plan, Wanted, World},
     report::events,
+    writer::{Memory, WriteError, Writer},
 };
 use schedule::BackOff;
 
@@ -83,8 +85,8 @@ impl Worker {
             let installation = self
                 .context
                 .cluster
-                .feeds
-                .peek(&Feed::all(Kind::Installation), &key);
+                .cache
+                .peek(&ListWatch::all(Kind::Installation), &key);
             let Some(installation) = installation.filter(|live| live.uid == self.uid) else {
                 return Ok(Rest::default());
             };
@@ -125,7 +127,7 @@ impl Worker {
 
     async fn plan(&mut self, installation: &Live) -> Result<Plan, WriteError> {
         let stored = installation.installation().ok_or(WriteError::Changed)?;
-        let basis = |facts: &dyn plan::Facts| Basis::of(installation, stored, facts);
+        let basis = |facts: &dyn holdfast_planner::Facts| Basis::of(installation, stored, facts);
         let now = self
             .observer
             .answer(installation, &self.memory, basis)
@@ -148,21 +150,21 @@ impl Worker {
             *wanted = stored.clone();
         }
 
-        let (input, news, api) = (
+        let (input, results, api) = (
             &self.loader.input,
-            &self.memory.news,
+            &self.memory.results,
             &self.context.cluster.api,
         );
         let wanted = self.unstored.as_ref().unwrap_or(&input.wanted);
-        let decide = |facts: &dyn plan::Facts| {
+        let decide = |facts: &dyn holdfast_planner::Facts| {
             basis(facts)?;
-            plan::plan(&World {
+            holdfast_planner::plan(&World {
                 installation,
                 stored,
                 wanted,
                 notes: &input.notes,
                 operator_namespace: &self.context.cluster.namespace,
-                news,
+                results,
                 facts,
                 now: api.now(),
             })

@@ -16,6 +16,7 @@ use std::{
 };
 
 use futures::StreamExt;
+use holdfast_planner::model::labels::{self, LEASE};
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use kube::{ResourceExt, runtime::watcher};
 use kube_leader_election::{LeaseLock, LeaseLockParams, LeaseLockResult};
@@ -27,14 +28,11 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    cluster::{
-        Cluster,
-        api::{Request, escape, found},
-    },
-    labels,
-    labels::LEASE,
+    client::{Request, escape, found},
+    cluster::Cluster,
     report::Health,
 };
+
 pub use replica::Replica;
 pub use term::{Deposed, Term};
 
@@ -66,9 +64,9 @@ impl Election {
         health: Arc<Health>,
         duration: Duration,
     ) -> anyhow::Result<Self> {
-        let namespace = cluster.replica.namespace().to_string();
+        let namespace = cluster.namespace.clone();
         // A container that restarts has its pod's name, and must not take itself for the leader.
-        let identity = format!("{}_{:08x}", cluster.replica.name(), getrandom::u32()?);
+        let identity = format!("{}_{:08x}", Replica::of(&cluster).name(), getrandom::u32()?);
         let params = LeaseLockParams {
             lease_name: LEASE.into(),
             holder_id: identity.clone(),

@@ -4,6 +4,13 @@
 
 use std::{sync::Arc, time::Duration};
 
+use holdfast_planner::{
+    ListWatch,
+    model::{
+        object::{Kind, ObjectKey, json::Json},
+        observed::{controller_of, selector_of},
+    },
+};
 use serde_json::Value;
 use tokio::{
     sync::{Notify, watch},
@@ -11,13 +18,9 @@ use tokio::{
 };
 
 use crate::{
-    cluster::{
-        Cluster, Subscriber,
-        api::{Api, ApiError, Request, escape, found},
-    },
-    object::{Kind, ObjectKey, json::Json},
-    observed::{controller_of, selector_of},
-    plan::Feed,
+    cache::Subscriber,
+    client::{Api, ApiError, Request, escape, found},
+    cluster::Cluster,
 };
 
 pub struct Replica {
@@ -28,7 +31,7 @@ pub struct Replica {
 }
 
 #[derive(Default)]
-pub struct Standing {
+pub struct ReplicaState {
     /// Whether it is of the present pod template, and not terminating.
     pub current: bool,
     /// Whether another replica is, and is Ready, while this one is not.
@@ -37,28 +40,23 @@ pub struct Standing {
 }
 
 impl Replica {
-    pub fn new(api: Api, namespace: &str, pod: Option<String>) -> Self {
-        let namespace = namespace.into();
+    pub fn of(cluster: &Cluster) -> Self {
         Self {
-            api,
-            namespace,
-            pod,
+            api: cluster.api.clone(),
+            namespace: cluster.namespace.clone(),
+            pod: cluster.pod.clone(),
         }
-    }
-
-    pub fn namespace(&self) -> &str {
-        &self.namespace
     }
 
     pub fn name(&self) -> &str {
         self.pod.as_deref().unwrap_or("holdfast")
     }
 
-    pub async fn standing(&self) -> Result<Standing, ApiError> {
+    pub async fn state(&self) -> Result<ReplicaState, ApiError> {
         let only = |current| {
-            Ok(Standing {
+            Ok(ReplicaState {
                 current,
-                ..Standing::default()
+                ..ReplicaState::default()
             })
         };
         let Some(name) = &self.pod else {
@@ -98,7 +96,7 @@ impl Replica {
                 .iter()
                 .any(|set| is_present(set) && set.count("/status/readyReplicas") > 0);
         }
-        Ok(Standing {
+        Ok(ReplicaState {
             current: staying && is_present(&own),
             successor,
             deployment: Some(Kind::Deployment.key(&self.namespace, name)),
@@ -133,17 +131,21 @@ pub async fn watch_for_successor(cluster: Arc<Cluster>, give_way: watch::Sender<
     let notify = changed.clone();
     let subscriber = Subscriber::new("(election)", move |_| notify.notify_one());
     loop {
-        match cluster.replica.standing().await {
-            Ok(Standing {
+        match Replica::of(&cluster).state().await {
+            Ok(ReplicaState {
                 deployment: None, ..
             }) => return,
-            Ok(Standing {
+            Ok(ReplicaState {
                 deployment: Some(deployment),
                 successor,
                 ..
             }) => {
                 give_way.send_if_modified(|value| std::mem::replace(value, successor) != successor);
-                drop(cluster.feeds.read(&Feed::single(&deployment), &subscriber));
+                drop(
+                    cluster
+                        .cache
+                        .read(&ListWatch::single(&deployment), &subscriber),
+                );
                 changed.notified().await;
             }
             Err(_) => sleep(Duration::from_secs(2)).await,

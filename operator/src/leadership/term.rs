@@ -9,6 +9,8 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+use crate::client::{ApiError, Request};
+
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("this replica no longer leads")]
 pub struct Deposed;
@@ -67,6 +69,12 @@ impl Term {
         } else {
             Ok(())
         }
+    }
+
+    /// The request is not sent if the term has ended by the time that its turn comes.
+    pub fn limit(&self, request: Request) -> Request {
+        let term = self.clone();
+        request.only_if(move || term.check().map_err(ApiError::no_answer))
     }
 
     /// Ends this term if `seen` is a later one.

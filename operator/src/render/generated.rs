@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use holdfast_crds::InstallationSpec;
+use holdfast_planner::model::object::Kind;
 
 use super::Object;
-use crate::object::Kind;
 
 pub fn check(spec: &InstallationSpec, objects: &[Object]) -> Result<(), String> {
     let mut secrets = BTreeSet::new();

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use holdfast_crds::Ignore;
+use holdfast_planner::model::object::ObjectKey;
 
 use super::{Object, target::Matcher};
-use crate::object::ObjectKey;
 
 pub fn resolve(
     entries: &[Ignore],

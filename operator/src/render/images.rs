@@ -1,11 +1,11 @@
 //! `spec.images`, as Kustomize applies it.
 
 use holdfast_crds::Image;
+use holdfast_planner::model::object::Kind;
 use regex::Regex;
 use serde_json::Value;
 
 use super::Object;
-use crate::object::Kind;
 
 const VERSION: &str = "[-a-zA-Z0-9_.{}]*";
 

@@ -2,10 +2,10 @@
 //!
 //! It differs from kubectl's in the order of a merged list: the patch's items come first.
 
+use holdfast_planner::model::object::json::child;
 use serde_json::{Map, Value};
 
 use super::schema::Schema;
-use crate::object::json::child;
 
 const DIRECTIVE: &str = "$patch";
 

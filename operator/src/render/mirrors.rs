@@ -2,10 +2,10 @@
 //! that are elsewhere, such as in flags, where changing text could break it.
 
 use holdfast_crds::Mirror;
+use holdfast_planner::model::object::{Kind, json::child};
 use serde_json::Value;
 
 use super::Object;
-use crate::object::{Kind, json::child};
 
 const DOCKER_HUB: &str = "docker.io";
 

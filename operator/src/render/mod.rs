@@ -20,15 +20,16 @@ mod target;
 use std::{collections::BTreeMap, fmt};
 
 use holdfast_crds::InstallationSpec;
-use serde_json::Value;
-
-use crate::{
+use holdfast_planner::model::{
     object::{Manifest, ObjectKey, hooks},
     revision::Revision,
-    source::{Document, Origin},
 };
-pub use patches::schemas_needed;
+use serde_json::Value;
+
+use crate::source::{Document, Origin};
 use scope::Scopes;
+
+pub use patches::schemas_needed;
 
 /// What rendering needs to know of the cluster.
 #[derive(Clone, Debug, Default)]

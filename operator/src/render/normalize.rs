@@ -3,10 +3,10 @@
 
 use std::collections::BTreeSet;
 
+use holdfast_planner::model::object::{Kind, json::Json};
 use serde_json::Value;
 
 use super::{Object, secret};
-use crate::object::{Kind, json::Json};
 
 /// What `kubectl get -o yaml` leaves behind.
 const SET_BY_THE_CLUSTER: [&str; 10] = [

@@ -1,11 +1,11 @@
 //! The JSON 6902 patch, with the two liberties that Kustomize takes: `replace` adds a field that is
 //! missing, and a negative index counts from the end of a list.
 
+use holdfast_planner::model::object::json::Json;
 use json_patch::PatchOperation;
 use serde_json::Value;
 
 use super::patches::Growth;
-use crate::object::json::Json;
 
 /// serde's own message is not passed on, as it quotes values.
 fn parse(index: usize, operation: Value) -> Result<PatchOperation, String> {

@@ -3,17 +3,15 @@
 use std::collections::BTreeSet;
 
 use holdfast_crds::{InstallationSpec, Patch};
+use holdfast_planner::model::object::{Kind, ObjectKey, json::Json};
 use serde_json::Value;
 
 use super::{
     Context, Object, merge::merge, operations, schema::Schema, scope::Scopes, target::Matcher,
 };
-use crate::{
-    object::{Kind, ObjectKey, json::Json},
-    source::{
-        Document, MAX_BYTES, MAX_DEPTH, check_metadata,
-        yaml::{self, Dialect},
-    },
+use crate::source::{
+    Document, MAX_BYTES, MAX_DEPTH, check_metadata,
+    yaml::{self, Dialect},
 };
 
 /// A strategic merge patch does not change these. With a target, it need not even have them right.

@@ -1,9 +1,9 @@
 //! Finds, in the cluster's OpenAPI v3 documents, how each list of an object merges.
 
+use holdfast_planner::model::object::{group_of, json::Json};
 use serde_json::Value;
 
 use super::Context;
-use crate::object::{group_of, json::Json};
 
 /// The schema of one value. Below a field that it does not describe, it is null.
 #[derive(Clone, Copy)]

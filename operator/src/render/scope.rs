@@ -2,13 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use holdfast_planner::model::object::{Kind, ObjectKey, json::Json};
 use serde_json::Value;
 
 use super::Context;
-use crate::{
-    object::{Kind, ObjectKey, json::Json},
-    source::Document,
-};
+use crate::source::Document;
 
 pub struct Scopes<'a> {
     default: &'a str,

@@ -7,9 +7,8 @@ use base64::{
     Engine, alphabet,
     engine::{GeneralPurpose, general_purpose::PAD},
 };
+use holdfast_planner::model::object::{ObjectKey, json::Json};
 use serde_json::{Map, Value};
-
-use crate::object::{ObjectKey, json::Json};
 
 const FIELDS: [&str; 7] = [
     "apiVersion",

@@ -4,13 +4,12 @@
 use std::collections::BTreeSet;
 
 use holdfast_crds::DeploymentStrategy;
-use serde_json::{Value, json};
-
-use crate::object::{
+use holdfast_planner::model::object::{
     Kind, Manifest, ObjectKey,
     json::Json,
-    references::{hook_services, serves},
+    references::{serves, webhook_services},
 };
+use serde_json::{Value, json};
 
 /// Also returns the Deployments that it has changed.
 pub fn apply(
@@ -21,7 +20,7 @@ pub fn apply(
         return (manifests, BTreeSet::new());
     }
     // While the pods behind a webhook are down, the apiserver refuses the requests that need it.
-    let called = hook_services(manifests.iter());
+    let called = webhook_services(manifests.iter());
     let wants_default = |manifest: &Manifest| {
         manifest.key.class() == Kind::Deployment
             && is_unstated(manifest.body().at("/spec/strategy"))

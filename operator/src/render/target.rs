@@ -3,11 +3,11 @@
 use std::fmt;
 
 use holdfast_crds::Target;
+use holdfast_planner::model::object::{group_of, json::Json};
 use regex::Regex;
 use serde_json::Value;
 
 use super::{Object, selector::Selector};
-use crate::object::{group_of, json::Json};
 
 pub struct Matcher<'a> {
     target: &'a Target,

@@ -1,10 +1,8 @@
+use holdfast_planner::model::object::json::Json;
 use serde_json::json;
 
 use super::*;
-use crate::{
-    object::json::Json,
-    source::{self, yaml},
-};
+use crate::source::{self, yaml};
 
 mod fitting;
 mod patching;

@@ -6,16 +6,11 @@
 
 use std::time::Duration;
 
+use holdfast_planner::model::{digest::Digest, object::json::Json, observed::Live, text};
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
-use crate::{
-    cluster::api::{Api, Request, escape},
-    digest::Digest,
-    object::json::Json,
-    observed::Live,
-    text,
-};
+use crate::client::{Api, Request, escape};
 
 /// Events about objects that have no namespace go here.
 const EVENTS: &str = "/api/v1/namespaces/default/events";

@@ -4,6 +4,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use holdfast_crds::InstallationStatus;
+use holdfast_planner::model::observed::Stored;
 use parking_lot::Mutex;
 use prometheus_client::{
     encoding::text,
@@ -15,8 +16,6 @@ use prometheus_client::{
     },
     registry::Registry,
 };
-
-use crate::observed::Stored;
 
 /// Their values are names that the apiserver has validated, or our own words, so none needs escaping.
 type Labels = Vec<(&'static str, String)>;
@@ -207,15 +206,15 @@ fn revisions(status: &InstallationStatus) -> Samples {
 }
 
 fn nodes(status: &InstallationStatus) -> Samples {
-    let states = status.daemon_sets.iter().flat_map(|fleet| {
+    let states = status.daemon_sets.iter().flat_map(|progress| {
         let counts = [
-            ("updated", fleet.updated),
-            ("soaking", fleet.soaking),
-            ("waiting", fleet.waiting),
-            ("skipped", fleet.skipped),
-            ("failed", fleet.failed),
+            ("updated", progress.updated),
+            ("soaking", progress.soaking),
+            ("waiting", progress.waiting),
+            ("skipped", progress.skipped),
+            ("failed", progress.failed),
         ];
-        let name = format!("{}/{}", fleet.namespace, fleet.name);
+        let name = format!("{}/{}", progress.namespace, progress.name);
         counts.map(|(state, count)| {
             (
                 vec![("daemonset", name.clone()), ("state", state.into())],

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use holdfast_e2e::eventually;
+use holdfast_planner::model::{
+    object::json::Json,
+    observed::{Refusal, fields},
+};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{network, store::is_deleting, world::World};
-use crate::{
-    cluster::api::{Api, Request, found},
-    object::json::Json,
-    observed::{Refusal, fields},
-};
+use crate::client::{Api, Request, found};
 
 const WRITES: usize = 400;
 
@@ -220,9 +220,7 @@ impl Side {
         let before = self.read(case).await;
         let request = case.request(&before, &self.earlier[case.subject as usize]);
         let refusal = self.api.json(request).await.err().map(|error| match error {
-            crate::cluster::api::ApiError::Status(status) => {
-                Refusal::read(&status, &Value::Null).cause
-            }
+            crate::client::ApiError::Status(status) => Refusal::read(&status, &Value::Null).cause,
             other => panic!("{other}"),
         });
         let after = self.read(case).await;

@@ -1,5 +1,6 @@
 //! The model's nodes. A pod gets its token when it starts, and one that is to crash runs for 3 s.
 
+use holdfast_planner::model::object::{Kind, ObjectKey, json::Json};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -9,7 +10,6 @@ use super::{
     release::{NAMESPACE, crashes, needs},
     store::{Store, is_deleting},
 };
-use crate::object::{Kind, ObjectKey, json::Json};
 
 /// The UID of the account that a pod's token is bound to.
 pub const TOKEN: &str = "/status/token";

@@ -1,15 +1,15 @@
 //! The model's workload controllers and garbage collector.
 
+use holdfast_planner::model::{
+    digest::Digest,
+    object::{Kind, ObjectKey, json::Json},
+};
 use serde_json::{Value, json};
 
 use super::{
     release::crashes,
     rules::Verb,
     store::{Object, Store, is_deleting},
-};
-use crate::{
-    digest::Digest,
-    object::{Kind, ObjectKey, json::Json},
 };
 
 pub const HASH: &str = "/metadata/labels/controller-revision-hash";

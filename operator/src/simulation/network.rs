@@ -3,6 +3,7 @@
 use std::{convert::Infallible, io, sync::Arc, time::Duration};
 
 use futures::stream;
+use holdfast_planner::model::object::json::Json;
 use http::{Request, Response};
 use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
 use hyper::body::{Bytes, Frame};
@@ -13,7 +14,6 @@ use super::{
     server::Call,
     world::{Shared, World},
 };
-use crate::object::json::Json;
 
 type Body = UnsyncBoxBody<Bytes, Infallible>;
 

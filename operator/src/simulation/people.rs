@@ -1,5 +1,9 @@
 //! What people and failing machines do to the model.
 
+use holdfast_planner::model::{
+    labels,
+    object::{Kind, ObjectKey, json::Json},
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -9,10 +13,6 @@ use super::{
     release::NAMESPACE,
     rules::Verb,
     world::World,
-};
-use crate::{
-    labels,
-    object::{Kind, ObjectKey, json::Json},
 };
 
 impl World {

@@ -5,6 +5,13 @@ use std::{
     time::Duration,
 };
 
+use holdfast_planner::model::{
+    labels,
+    object::{
+        Kind, ObjectKey,
+        json::{self, Json},
+    },
+};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -16,13 +23,6 @@ use super::{
     release::{NAMESPACE, READS, Release, crashes, needs},
     store::{Change, Object, Store, is_deleting},
     world::Fleet,
-};
-use crate::{
-    labels,
-    object::{
-        Kind, ObjectKey,
-        json::{self, Json},
-    },
 };
 
 /// A late watch event, and then a late write.

@@ -1,8 +1,7 @@
 //! Random releases of one small add-on.
 
+use holdfast_planner::model::object::{Kind, ObjectKey, json::Json};
 use serde_json::{Value, json};
-
-use crate::object::{Kind, ObjectKey, json::Json};
 
 pub const NAMESPACE: &str = "add-on";
 /// The resource that a pod reads, and needs the right to.

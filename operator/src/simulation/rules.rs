@@ -4,15 +4,15 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use holdfast_planner::model::object::{
+    Kind, ObjectKey,
+    json::{self, Json},
+};
 use serde_json::{Map, Value, json};
 
 use super::{
     clock,
     store::{Object, Store, has_finalizers, is_deleting},
-};
-use crate::object::{
-    Kind, ObjectKey,
-    json::{self, Json},
 };
 
 /// An object, or the Status that refuses the request.

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use holdfast_planner::model::object::{ObjectKey, json::Json};
 use http::Method;
 use serde_json::{Value, json};
 
@@ -10,7 +11,6 @@ use super::{
     rules::{Answer, Verb, refusal},
     store::{FIRST_VERSION, Store},
 };
-use crate::object::{ObjectKey, json::Json};
 
 const NAMESPACED: bool = true;
 const KINDS: [(&str, &str, bool); 18] = [

@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use holdfast_planner::model::object::{Kind, ObjectKey, json::Json};
 use serde_json::Value;
 use tokio::sync::Notify;
 
 use super::clock;
-use crate::object::{Kind, ObjectKey, json::Json};
 
 pub type Object = Arc<Value>;
 

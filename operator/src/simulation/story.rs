@@ -12,12 +12,7 @@ use super::{
     release::Release,
     world::{Shared, World},
 };
-use crate::{
-    cluster::{Cluster, api::Api},
-    controller,
-    leadership::Term,
-    source,
-};
+use crate::{client::Api, cluster::Cluster, controller, leadership::Term, source};
 
 const OPERATORS: usize = 3;
 /// Longer than the longest back-off.

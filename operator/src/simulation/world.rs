@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use holdfast_planner::model::object::{Kind, json::Json};
 use parking_lot::Mutex;
 
 use super::{clock, network::Arrival, promises::Judge, rules::Answer, server::Call, store::Store};
-use crate::object::{Kind, json::Json};
 
 pub type Shared = Arc<Mutex<World>>;
 

@@ -2,10 +2,10 @@
 
 use std::{fmt, sync::Arc};
 
+use holdfast_planner::model::object::{group_of, json::Json};
 use serde_json::Value;
 
 use super::{SourceError, budget::Budget};
-use crate::object::{group_of, json::Json};
 
 pub const KUSTOMIZATION: &str =
     "is a kustomization, not a manifest; use the output of `kustomize build` instead";

@@ -2,7 +2,7 @@
 
 use std::{fmt, path::Path};
 
-use crate::digest::Digest;
+use holdfast_planner::model::digest::Digest;
 
 pub const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 

@@ -4,13 +4,11 @@ use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use holdfast_crds::NamespacedName;
+use holdfast_planner::model::object::{Kind, json::Json};
 use serde_json::Value;
 
 use super::{File, SourceError};
-use crate::{
-    cluster::api::{Api, Request, escape},
-    object::{Kind, json::Json},
-};
+use crate::client::{Api, Request, escape};
 
 pub async fn read(
     api: &Api,

@@ -18,11 +18,10 @@ pub mod yaml;
 use std::{collections::BTreeSet, path::PathBuf};
 
 use holdfast_crds::Source;
+use holdfast_planner::model::object::{Kind, ObjectKey};
 
-use crate::{
-    cluster::api::Api,
-    object::{Kind, ObjectKey},
-};
+use crate::client::Api;
+
 pub use budget::{MAX_BYTES, MAX_DEPTH};
 pub use bundle::{read_path, read_standard_input};
 pub use document::{Document, Origin, check_metadata};

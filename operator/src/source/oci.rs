@@ -4,6 +4,7 @@ use std::{net::IpAddr, time::Duration};
 
 use futures::TryStreamExt;
 use holdfast_crds::Oci;
+use holdfast_planner::model::digest::Digest;
 use oci_client::{
     Client, Reference,
     client::{ClientConfig, ClientProtocol},
@@ -17,7 +18,7 @@ use super::{
     budget::{Budget, Limit},
     check_digest, pull_secret,
 };
-use crate::{cluster::api::Api, digest::Digest};
+use crate::client::Api;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const READ_TIMEOUT: Duration = Duration::from_secs(15);

@@ -2,14 +2,12 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use holdfast_crds::NamespacedName;
+use holdfast_planner::model::object::{Kind, json::Json};
 use oci_client::{Reference, secrets::RegistryAuth};
 use serde_json::Value;
 
 use super::{SourceError, keys};
-use crate::{
-    cluster::api::Api,
-    object::{Kind, json::Json},
-};
+use crate::client::Api;
 
 pub async fn read(
     api: &Api,

@@ -1,9 +1,9 @@
 use std::io::Write;
 
 use flate2::{Compression, write::GzEncoder};
+use holdfast_planner::model::object::json::Json;
 
 use super::*;
-use crate::object::json::Json;
 
 pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());

@@ -4,10 +4,11 @@ use std::io::{self, Write};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::{Compression, write::GzEncoder};
+use holdfast_planner::model::{digest::Digest, labels};
 use serde_json::{Value, json};
 
 use super::{ROOM, stream};
-use crate::{digest::Digest, labels, source::Part};
+use crate::source::Part;
 
 /// What fits in `ROOM` as base64.
 const PIECE: usize = ROOM / 4 * 3;

@@ -1,7 +1,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
+use holdfast_planner::model::digest::Digest;
 
 use super::*;
-use crate::digest::Digest;
 
 fn object(kind: &str, name: &str, text: &str) -> Value {
     json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "data": {"key": text}})

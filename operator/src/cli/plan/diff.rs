@@ -2,13 +2,11 @@
 
 use std::time::Duration;
 
+use holdfast_planner::model::object::{Kind, Manifest, json};
 use serde_json::Value;
 use similar::TextDiff;
 
-use crate::{
-    object::{Kind, Manifest, json},
-    source::yaml,
-};
+use crate::source::yaml;
 
 /// Past this, the diff of a huge CRD is still right, but may be longer than it need be.
 const PATIENCE: Duration = Duration::from_secs(2);

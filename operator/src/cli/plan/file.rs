@@ -7,13 +7,13 @@ use std::{
 
 use anyhow::{Result, ensure};
 use holdfast_crds::Source;
+use holdfast_planner::{
+    SourceNotes,
+    model::object::{Kind, ObjectKey},
+};
 use serde_json::Value;
 
-use crate::{
-    object::{Kind, ObjectKey},
-    plan::SourceNotes,
-    source::{self, Reader, yaml},
-};
+use crate::source::{self, Reader, yaml};
 
 #[derive(Default)]
 pub struct Files {

@@ -1,12 +1,10 @@
 //! The plan of one Installation, as it is shown: the diffs, the steps in order, and the verdict.
 
+use holdfast_planner::{Change, Effect, Preview};
 use serde::Serialize;
 
 use super::diff;
-use crate::{
-    cli::output::{self, BAD, BOLD, BUSY, Exit, FAINT, GOOD, Line, NOTE, PLAIN},
-    plan::{Change, Effect, Preview},
-};
+use crate::cli::output::{self, BAD, BOLD, BUSY, Exit, FAINT, GOOD, Line, NOTE, PLAIN};
 
 /// The pods that are named for one step. `-o json` has them all.
 const PODS: usize = 10;
@@ -14,14 +12,14 @@ const PODS: usize = 10;
 #[derive(Serialize)]
 pub struct Report {
     name: String,
-    verdict: Verdict,
+    verdict: PlanResult,
     changes: Vec<Step>,
     refusals: Vec<String>,
     warnings: Vec<String>,
 }
 
 #[derive(Clone, Copy, Serialize)]
-enum Verdict {
+enum PlanResult {
     Unchanged,
     Changed,
     Refused,
@@ -52,9 +50,9 @@ impl Report {
         Self {
             name: name.into(),
             verdict: match (preview.refusals.is_empty(), preview.changes.is_empty()) {
-                (false, _) => Verdict::Refused,
-                (_, false) => Verdict::Changed,
-                _ => Verdict::Unchanged,
+                (false, _) => PlanResult::Refused,
+                (_, false) => PlanResult::Changed,
+                _ => PlanResult::Unchanged,
             },
             changes: changes.collect(),
             refusals: preview.refusals,
@@ -64,9 +62,9 @@ impl Report {
 
     pub fn exit(&self) -> Exit {
         match self.verdict {
-            Verdict::Unchanged => Exit::Success,
-            Verdict::Changed => Exit::Changes,
-            Verdict::Refused => Exit::Stopped,
+            PlanResult::Unchanged => Exit::Success,
+            PlanResult::Changed => Exit::Changes,
+            PlanResult::Refused => Exit::Stopped,
         }
     }
 
@@ -85,9 +83,9 @@ impl Report {
         lines.extend(refusals.map(|it| Line::of(BAD, "refused: ").and(PLAIN, it)));
 
         let (style, verdict) = match self.verdict {
-            Verdict::Unchanged => (GOOD, "no change".into()),
-            Verdict::Changed => (BUSY, self.tally()),
-            Verdict::Refused => (BAD, "refused, so nothing would be changed".into()),
+            PlanResult::Unchanged => (GOOD, "no change".into()),
+            PlanResult::Changed => (BUSY, self.tally()),
+            PlanResult::Refused => (BAD, "refused, so nothing would be changed".into()),
         };
         lines.push(Line::of(BOLD, format!("Installation {}: ", self.name)).and(style, verdict));
         lines

@@ -2,15 +2,13 @@
 
 use clap::builder::styling::Style;
 use holdfast_crds::{DaemonSetProgress, Held, RevisionRef};
+use holdfast_planner::model::text::one_line;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::{
-    cli::{
-        output::{self, BAD, BUSY, GOOD, Line, NOTE, PLAIN},
-        session::Installation,
-    },
-    text::one_line,
+use crate::cli::{
+    output::{self, BAD, BUSY, GOOD, Line, NOTE, PLAIN},
+    session::Installation,
 };
 
 /// The verdicts that stand until the operator has acted on a retry.
@@ -144,7 +142,7 @@ mod tests {
                    "lastTransitionTime": "2025-01-01T00:00:00Z"})
         };
         let object = json!({
-            "metadata": {"generation": generation, "annotations": {crate::labels::RETRY: retry}},
+            "metadata": {"generation": generation, "annotations": {holdfast_planner::model::labels::RETRY: retry}},
             "spec": {"sources": []},
             "status": {
                 "observedGeneration": 1,

@@ -1,15 +1,13 @@
 //! `holdfast status NAME`: the blocker, and then every object with its health and its pods.
 
 use anyhow::Result;
+use holdfast_planner::{Blocker, ObjectHealth, ObjectStatus};
 use serde::Serialize;
 
-use super::{Summary, fleet};
-use crate::{
-    cli::{
-        output::{self, BAD, BOLD, BUSY, FAINT, GOOD, Line, NOTE, Output, PLAIN},
-        session::{Session, in_plain_words},
-    },
-    plan::{self, Blocker, Branch, Wellness},
+use super::{Summary, daemon_set};
+use crate::cli::{
+    output::{self, BAD, BOLD, BUSY, FAINT, GOOD, Line, NOTE, Output, PLAIN},
+    session::{Session, in_plain_words},
 };
 
 /// The pods that are shown for one workload, the least well first. `-o json` has them all.
@@ -19,16 +17,19 @@ const PODS: usize = 10;
 struct Tree<'a> {
     #[serde(flatten)]
     summary: &'a Summary,
-    objects: &'a [Branch],
+    objects: &'a [ObjectStatus],
 }
 
 pub async fn show(session: &Session, name: &str, output: Output) -> Result<()> {
     let installation = session.get(name).await?;
     let summary = &Summary::of(&installation);
     // The tree is of what has been stored, so the sources are not read.
-    let (unread, notes) = (Err(Blocker::Reading), plan::SourceNotes::default());
+    let (unread, notes) = (
+        Err(Blocker::Reading),
+        holdfast_planner::SourceNotes::default(),
+    );
     let branches = session
-        .ask(&installation, &unread, &notes, plan::tree)
+        .ask(&installation, &unread, &notes, holdfast_planner::tree)
         .await?;
     // Someone who may not see the objects is still told the blocker.
     if branches.is_ok() || output.format.is_none() {
@@ -46,13 +47,13 @@ fn head(summary: &Summary) -> Vec<Line> {
     let blocker = Line::of(summary.state.style(), &summary.reason)
         .and(PLAIN, format!(": {}", summary.message));
     let mut lines = vec![title, blocker];
-    lines.extend(summary.daemon_sets.iter().map(fleet::line));
+    lines.extend(summary.daemon_sets.iter().map(daemon_set::line));
     let untold = (summary.warnings.iter()).filter(|warning| !summary.message.contains(*warning));
     lines.extend(untold.map(|warning| Line::of(BUSY, "warning: ").and(PLAIN, warning)));
     lines
 }
 
-fn body(branches: &[Branch]) -> Vec<Line> {
+fn body(branches: &[ObjectStatus]) -> Vec<Line> {
     let fork = |last| if last { "└─ " } else { "├─ " };
     let mut rows = Vec::new();
     for (index, branch) in branches.iter().enumerate() {
@@ -76,12 +77,12 @@ fn body(branches: &[Branch]) -> Vec<Line> {
     output::table(rows)
 }
 
-fn row(name: Line, health: Wellness, message: &str) -> [Line; 3] {
+fn row(name: Line, health: ObjectHealth, message: &str) -> [Line; 3] {
     let style = match health {
-        Wellness::Failed | Wellness::Missing => BAD,
-        Wellness::Drifted | Wellness::Waiting | Wellness::Soaking => BUSY,
-        Wellness::Old | Wellness::Held | Wellness::Kept => NOTE,
-        Wellness::Healthy => GOOD,
+        ObjectHealth::Failed | ObjectHealth::Missing => BAD,
+        ObjectHealth::Drifted | ObjectHealth::Waiting | ObjectHealth::Soaking => BUSY,
+        ObjectHealth::Old | ObjectHealth::Held | ObjectHealth::Kept => NOTE,
+        ObjectHealth::Healthy => GOOD,
     };
     let health = Line::of(style, format!("{health:?}"));
     [name, health, Line::of(PLAIN, message)]

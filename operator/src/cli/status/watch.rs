@@ -6,6 +6,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow};
+use holdfast_planner::{ListWatch, Unknown};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use tokio::{
     sync::Notify,
@@ -13,16 +14,15 @@ use tokio::{
 };
 
 use super::{
-    fleet,
+    daemon_set,
     summary::{State, Summary},
 };
 use crate::{
+    cache::Subscriber,
     cli::{
         output::{self, Exit, FAINT, Format, Line, Output, PLAIN},
         session::{Installation, Session, in_plain_words},
     },
-    cluster::Subscriber,
-    plan::{Feed, Unknown},
 };
 
 const LOOK_AGAIN: Duration = Duration::from_secs(3);
@@ -40,7 +40,7 @@ pub async fn watch(
         let installation = session.get(name).await?;
         let exit = tokio::select! {
             exit = follow(session, &installation, &screen) => exit?,
-            error = keep_vigil(session, &screen) => return Err(error),
+            error = watch_operator(session, &screen) => return Err(error),
         };
         Ok(exit)
     };
@@ -63,7 +63,11 @@ async fn follow(session: &Session, first: &Installation, screen: &Screen) -> Res
     let subscriber = Subscriber::new(&key.name, move |_| notify.notify_one());
     let mut shown = None;
     loop {
-        match session.cluster.feeds.read(&Feed::single(key), &subscriber) {
+        match session
+            .cluster
+            .cache
+            .read(&ListWatch::single(key), &subscriber)
+        {
             Err(Unknown::Pending) => {}
             Err(Unknown::Failed(blocker)) => return Err(in_plain_words(blocker)),
             Ok(objects) => {
@@ -86,7 +90,7 @@ async fn follow(session: &Session, first: &Installation, screen: &Screen) -> Res
 }
 
 /// A watch is silent when the operator or the cluster is gone. This says so, and in the end gives up.
-async fn keep_vigil(session: &Session, screen: &Screen) -> anyhow::Error {
+async fn watch_operator(session: &Session, screen: &Screen) -> anyhow::Error {
     let mut since = None;
     loop {
         match (session.check_operator().await, since) {
@@ -136,11 +140,11 @@ impl Screen {
             output::print("---\n")?;
         }
         self.spinner.set_message(output::safe(&now.message));
-        let show = || self.output.show(now, || self.news(before, now));
+        let show = || self.output.show(now, || self.new_lines(before, now));
         self.spinner.suspend(show)
     }
 
-    fn news(&self, before: Option<&Summary>, now: &Summary) -> Vec<Line> {
+    fn new_lines(&self, before: Option<&Summary>, now: &Summary) -> Vec<Line> {
         let same_turn = before.filter(|before| {
             (before.state, &before.reason, &before.target) == (now.state, &now.reason, &now.target)
         });
@@ -153,9 +157,10 @@ impl Screen {
             }
             lines.push(line.and(PLAIN, format!(": {}", now.message)));
         }
-        let moved = (now.daemon_sets.iter())
-            .filter(|fleet| same_turn.is_none_or(|before| !before.daemon_sets.contains(fleet)));
-        lines.extend(moved.map(|it| Line::of(PLAIN, "  ").then(fleet::line(it))));
+        let moved = (now.daemon_sets.iter()).filter(|progress| {
+            same_turn.is_none_or(|before| !before.daemon_sets.contains(progress))
+        });
+        lines.extend(moved.map(|it| Line::of(PLAIN, "  ").then(daemon_set::line(it))));
 
         let time = Line::of(FAINT, format!("{:>4}s  ", self.began.elapsed().as_secs()));
         let timed = lines.into_iter().map(|line| time.clone().then(line));

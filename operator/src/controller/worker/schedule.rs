@@ -9,7 +9,7 @@ use tokio::{
 };
 
 use super::{Rest, Worker};
-use crate::cluster::WriteError;
+use crate::writer::WriteError;
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 const LONGEST_DELAY: Duration = Duration::from_secs(30);

@@ -6,16 +6,18 @@ use std::{
 };
 
 use holdfast_crds::{KindRef, RevisionRef};
+use holdfast_planner::{
+    Age, Fact, Facts, FieldConflict, FullObject, ListWatch, Refused, Resource, Right, Write,
+    model::{
+        digest::Digest,
+        object::ObjectKey,
+        observed::{Live, Objects, Refusal, Stored},
+        revision::Revision,
+    },
+};
 use serde::Deserialize;
 
-use crate::{
-    digest::Digest,
-    object::ObjectKey,
-    observed::{Live, Objects, Refusal, Stored},
-    plan::{Age, Fact, Facts, Feed, Fight, Refused, Resource, Right, Whole, Write},
-    revision::Revision,
-    simulation::{server::has_labels, store::Store},
-};
+use crate::simulation::{server::has_labels, store::Store};
 
 pub struct Model<'a> {
     pub store: &'a Store,
@@ -33,21 +35,21 @@ impl Facts for Model<'_> {
         }))
     }
 
-    fn watch(&self, feed: &Feed) -> Fact<Objects> {
+    fn watch(&self, list: &ListWatch) -> Fact<Objects> {
         let objects = self.store.objects.iter();
         let selected = objects
-            .filter(|(key, object)| key.kind == feed.kind.kind && has_labels(object, &feed.labels))
-            .map(|(key, object)| (key.clone(), Arc::new(Live::read(&feed.kind, object))));
+            .filter(|(key, object)| key.kind == list.kind.kind && has_labels(object, &list.labels))
+            .map(|(key, object)| (key.clone(), Arc::new(Live::read(&list.kind, object))));
         Ok(Arc::new(selected.collect()))
     }
 
-    fn list(&self, feed: &Feed, _: Age) -> Fact<Objects> {
-        self.watch(feed)
+    fn list(&self, list: &ListWatch, _: Age) -> Fact<Objects> {
+        self.watch(list)
     }
 
-    fn object(&self, kind: &KindRef, key: &ObjectKey, _: Age) -> Fact<Option<Whole>> {
+    fn object(&self, kind: &KindRef, key: &ObjectKey, _: Age) -> Fact<Option<FullObject>> {
         let body = self.store.get(key).ok();
-        Ok(body.map(|body| Whole {
+        Ok(body.map(|body| FullObject {
             live: Arc::new(Live::read(kind, &body)),
             body,
         }))
@@ -108,7 +110,7 @@ impl Facts for Model<'_> {
         false
     }
 
-    fn fight(&self, _: &ObjectKey) -> Option<Fight> {
+    fn field_conflict(&self, _: &ObjectKey) -> Option<FieldConflict> {
         None
     }
 }

@@ -10,6 +10,16 @@ use std::{
 };
 
 use holdfast_crds::RevisionRef;
+use holdfast_planner::{
+    Action, Write, WriteResults,
+    model::{
+        digest::Digest,
+        labels,
+        object::{Kind, Manifest, json::Json},
+        observed::{Live, Refusal},
+        revision::Revision,
+    },
+};
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 
@@ -20,14 +30,6 @@ use super::{
     release::Release,
     rules::Verb,
     world::World,
-};
-use crate::{
-    digest::Digest,
-    labels,
-    object::{Kind, Manifest, json::Json},
-    observed::{Live, Refusal},
-    plan::{self, Action, News, Write},
-    revision::Revision,
 };
 
 #[derive(Clone, Debug)]
@@ -64,7 +66,7 @@ struct Run {
     wanted: Release,
     revisions: BTreeMap<RevisionRef, Arc<Revision>>,
     refusals: HashMap<Digest, Refusal>,
-    news: News,
+    results: WriteResults,
 }
 
 impl Run {
@@ -74,7 +76,7 @@ impl Run {
             wanted: first.clone(),
             revisions: BTreeMap::new(),
             refusals: HashMap::new(),
-            news: News::default(),
+            results: WriteResults::default(),
         };
         assert_eq!(run.settle().await, "Installed");
         run
@@ -85,13 +87,13 @@ impl Run {
         let store = &mut self.world.store;
         let live = Live::read(&Kind::Installation.v1(), &store.objects[&installation()]);
         let manifests = self.wanted.objects().into_iter().map(Manifest::new);
-        let plan = plan::plan(&plan::World {
+        let plan = holdfast_planner::plan(&holdfast_planner::World {
             installation: &live,
             stored: live.installation().unwrap(),
             wanted: &Ok(Arc::new(Revision::new(manifests, BTreeMap::new()))),
             notes: &Default::default(),
             operator_namespace: "holdfast",
-            news: &std::mem::take(&mut self.news),
+            results: &std::mem::take(&mut self.results),
             facts: &facts::Model {
                 store,
                 revisions: &self.revisions,
@@ -105,11 +107,13 @@ impl Run {
         for write in plan.writes.iter().take(limit) {
             let written = self.write(write);
             let survives = limit >= plan.writes.len();
-            let seal = write
-                .form()
+            let fingerprint = write
+                .desired()
                 .zip(written)
-                .map(|(form, live)| form.seal(&live));
-            self.news.seals.extend(seal.filter(|_| survives));
+                .map(|(desired, live)| desired.fingerprint(&live));
+            self.results
+                .fingerprints
+                .extend(fingerprint.filter(|_| survives));
         }
         !plan.writes.is_empty()
     }
@@ -117,7 +121,9 @@ impl Run {
     fn write(&mut self, write: &Write) -> Option<Live> {
         let manager = labels::MANAGER.into();
         let (verb, body) = match &write.action {
-            Action::Create(form) | Action::Apply(form, _) => (Verb::Apply { manager }, form.body()),
+            Action::Create(desired) | Action::Apply(desired, _) => {
+                (Verb::Apply { manager }, desired.body())
+            }
             Action::CreateHelper(manifest) => (Verb::Create, manifest.body().clone()),
             Action::Delete(cascade, _) => (
                 Verb::Delete,

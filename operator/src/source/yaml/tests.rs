@@ -116,3 +116,14 @@ proptest! {
         prop_assert_eq!(values(&format!("{text}---\n{text}")).unwrap(), [value.clone(), value]);
     }
 }
+
+#[test]
+fn json_and_yaml_are_safe_to_print_and_read_back_the_same() {
+    let hostile = "a\u{202e}b\u{2028}c\u{9b}d\u{2066}e\u{1b}f";
+    let value = json!({hostile: hostile, "lines": "x\n\u{202e}\ty\n"});
+    let json = holdfast_planner::model::text::escaped(&value.to_string());
+    let yaml = write(&value);
+    assert!(json.is_ascii() && yaml.is_ascii(), "{json} {yaml}");
+    assert_eq!(json.parse::<serde_json::Value>().unwrap(), value);
+    assert_eq!(super::values(&yaml, Dialect::Kubectl).unwrap(), [value]);
+}

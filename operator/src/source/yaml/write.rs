@@ -1,10 +1,10 @@
 //! Writes YAML that reads back as the same value, in YAML 1.1 as well as 1.2.
 
+use holdfast_planner::model::text;
 use libyaml_safer::{Emitter, Encoding, Event, MappingStyle, ScalarStyle, SequenceStyle};
 use serde_json::Value;
 
 use super::scalar;
-use crate::text;
 
 /// One document, with no `---` before it.
 pub fn write(value: &Value) -> String {

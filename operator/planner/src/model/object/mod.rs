@@ -1,0 +1,149 @@
+//! An object's identity, and its manifest.
+
+pub mod csi;
+pub mod hooks;
+pub mod json;
+mod kind;
+pub mod quantity;
+pub mod references;
+
+use std::{fmt, sync::Arc};
+
+use holdfast_crds::KindRef;
+use serde_json::Value;
+
+use crate::model::digest::Digest;
+use json::Json;
+
+pub use kind::Kind;
+
+/// What makes an object the same object, whatever API version it is read at.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectKey {
+    pub group: String,
+    pub kind: String,
+    /// Empty for an object that is not in a namespace.
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ObjectKey {
+    pub fn new(api_version: &str, kind: &str, namespace: &str, name: &str) -> Self {
+        Self {
+            group: group_of(api_version).into(),
+            kind: kind.into(),
+            namespace: namespace.into(),
+            name: name.into(),
+        }
+    }
+
+    /// The key that an object's own fields give. Those that it lacks are empty.
+    pub fn of(object: &Value) -> Self {
+        Self::new(
+            object.text("/apiVersion"),
+            object.text("/kind"),
+            object.text("/metadata/namespace"),
+            object.text("/metadata/name"),
+        )
+    }
+
+    pub fn class(&self) -> Kind {
+        Kind::of(&self.group, &self.kind)
+    }
+
+    /// Whether a CRD defines its kind.
+    pub fn is_custom(&self) -> bool {
+        // The API groups of CRDs have a dot, and these few of Kubernetes' own do too.
+        const BUILT_IN: [&str; 14] = [
+            "admissionregistration",
+            "apiextensions",
+            "apiregistration",
+            "certificates",
+            "coordination",
+            "discovery",
+            "events",
+            "flowcontrol.apiserver",
+            "networking",
+            "node",
+            "rbac.authorization",
+            "resource",
+            "scheduling",
+            "storage",
+        ];
+        let stem = self.group.strip_suffix(".k8s.io");
+        self.group.contains('.') && !stem.is_some_and(|stem| BUILT_IN.contains(&stem))
+    }
+
+    /// `namespace/name`, or the name alone.
+    pub fn path(&self) -> String {
+        match self.namespace.as_str() {
+            "" => self.name.clone(),
+            namespace => format!("{namespace}/{}", self.name),
+        }
+    }
+}
+
+impl fmt::Display for ObjectKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.path())
+    }
+}
+
+/// The group in an `apiVersion`, which is empty for the core API.
+pub fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+/// An object as it should be. It is cheap to clone.
+#[derive(Clone)]
+pub struct Manifest {
+    pub key: ObjectKey,
+    pub digest: Digest,
+    body: Arc<Value>,
+}
+
+impl Manifest {
+    pub fn new(body: Value) -> Self {
+        Self {
+            key: ObjectKey::of(&body),
+            digest: Digest::of(&body),
+            body: Arc::new(body),
+        }
+    }
+
+    pub fn body(&self) -> &Value {
+        &self.body
+    }
+
+    pub fn kind_ref(&self) -> KindRef {
+        KindRef {
+            api_version: self.body.text("/apiVersion").into(),
+            kind: self.key.kind.clone(),
+        }
+    }
+
+    /// A copy with a change made to it.
+    pub fn edited(&self, edit: impl FnOnce(&mut Value)) -> Self {
+        let mut body = self.body().clone();
+        edit(&mut body);
+        Self::new(body)
+    }
+
+    /// The pod spec of a workload, a CronJob or a Pod.
+    pub fn pod_spec(&self) -> Option<&Value> {
+        self.body.pointer(self.key.class().pod_spec()?)
+    }
+}
+
+/// Leaves the body out, as it may be a Secret's.
+impl fmt::Debug for Manifest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.key, self.digest.short())
+    }
+}
+
+impl PartialEq for Manifest {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest == other.digest
+    }
+}

@@ -1,0 +1,194 @@
+//! `managedFields`: who has set what.
+//!
+//! An entry is a tree whose keys are steps into the object: `f:NAME` is a field, `k:{...}` is the
+//! item of a list with those keys, `v:...` is the item with that value, and `.` is the parent itself.
+
+use serde_json::{Map, Value};
+
+use crate::model::{
+    labels,
+    object::json::{self, Json},
+};
+
+/// A way into an entry's tree.
+pub type FieldPath = Vec<String>;
+
+/// The entries for the object itself, rather than for its status or scale.
+pub fn entries(object: &Value) -> impl Iterator<Item = &Value> {
+    let entries = object.items("/metadata/managedFields").iter();
+    entries.filter(|entry| entry.text("/subresource").is_empty())
+}
+
+/// The fields that we have applied and still own.
+pub fn ours(object: &Value) -> Option<&Value> {
+    our_entry(object)?.get("fieldsV1")
+}
+
+pub fn our_entry(object: &Value) -> Option<&Value> {
+    let is_ours =
+        |e: &&Value| e.text("/manager") == labels::MANAGER && e.text("/operation") == "Apply";
+    entries(object).find(is_ours)
+}
+
+/// An entry's tree. An apply of `stringData` is recorded under that name, though the object only has
+/// `data`.
+pub fn owned_by(entry: &Value) -> Value {
+    let mut tree = entry.at("/fieldsV1").clone();
+    if let Some(Value::Object(keys)) = tree.unset("/f:stringData") {
+        for (key, below) in keys {
+            tree.set(&json::child("/f:data", &key), below);
+        }
+    }
+    tree
+}
+
+pub fn last_other_manager(object: &Value) -> Option<&str> {
+    (object.items("/metadata/managedFields").iter())
+        .filter(|entry| entry.text("/subresource") != "status")
+        .filter(|entry| ![labels::MANAGER, labels::PATCH_MANAGER].contains(&entry.text("/manager")))
+        .max_by_key(|entry| entry.text("/time"))
+        .map(|entry| entry.text("/manager"))
+}
+
+/// Every path in a tree that ends at something owned.
+pub fn leaves(tree: &Value) -> Vec<FieldPath> {
+    let branches = tree.as_object().into_iter().flatten();
+    let mut paths: Vec<_> = branches
+        .flat_map(|(step, below)| {
+            let own = (step != ".").then_some(step);
+            let prefixed = move |rest| own.cloned().into_iter().chain(rest).collect();
+            leaves(below).into_iter().map(prefixed)
+        })
+        .collect();
+    if paths.is_empty() {
+        paths.push(FieldPath::new());
+    }
+    paths
+}
+
+/// The value that a step leads to.
+fn follow<'a>(value: &'a Value, step: &str) -> Option<&'a Value> {
+    match step.split_once(':')? {
+        ("f", field) => value.get(field),
+        _ => value.as_array()?.iter().find(|item| names_item(step, item)),
+    }
+}
+
+/// A key that the item leaves to its default, such as a port's protocol, matches.
+fn names_item(step: &str, item: &Value) -> bool {
+    let Some((sort, id)) = step.split_once(':') else {
+        return false;
+    };
+    match (sort, serde_json::from_str(id)) {
+        ("k", Ok(Value::Object(keys))) => {
+            (keys.iter()).all(|(key, value)| item.get(key).is_none_or(|own| own == value))
+        }
+        ("v", Ok(value)) => *item == value,
+        _ => false,
+    }
+}
+
+/// Whether `object` has something at `path`.
+pub fn is_set(object: &Value, path: &[String]) -> bool {
+    path.iter()
+        .try_fold(object, |at, step| follow(at, step))
+        .is_some()
+}
+
+/// Whether `path` leads to, or into, or to a parent of, what `pointer` names in `object`.
+pub fn overlaps(object: &Value, path: &[String], pointer: &str) -> bool {
+    let mut at = object;
+    path.iter().zip(json::steps(pointer)).all(|(step, token)| {
+        let (next, same) = match step.strip_prefix("f:") {
+            Some(field) => (at.get(field), field == token),
+            None => {
+                let item = token.parse().ok().and_then(|index: usize| at.get(index));
+                (item, item.is_some_and(|item| names_item(step, item)))
+            }
+        };
+        at = next.unwrap_or(&Value::Null);
+        same
+    })
+}
+
+/// Whether a tree owns the very field that `pointer` names in `object`.
+pub fn owns(tree: &Value, object: &Value, pointer: &str) -> bool {
+    let depth = json::steps(pointer).count();
+    (leaves(tree).iter()).any(|path| path.len() >= depth && overlaps(object, path, pointer))
+}
+
+/// What `pointer` names in `manifest`, as it is in `live`. An item that has a name is found by it,
+/// as others may have put theirs before it.
+pub fn counterpart<'a>(manifest: &Value, pointer: &str, live: &'a Value) -> Option<&'a Value> {
+    let mut written = manifest;
+    json::steps(pointer).try_fold(live, |live, step| {
+        let Value::Array(items) = live else {
+            written = written.get(&step).unwrap_or(&Value::Null);
+            return live.get(&step);
+        };
+        let index: usize = step.parse().ok()?;
+        written = written.get(index).unwrap_or(&Value::Null);
+        match written.get("name") {
+            Some(name) => items.iter().find(|item| item.get("name") == Some(name)),
+            None => items.get(index),
+        }
+    })
+}
+
+/// The part of `value` that a tree owns.
+pub fn extract(tree: &Value, value: &Value) -> Value {
+    let Some(steps) = tree.as_object().filter(|steps| !steps.is_empty()) else {
+        return value.clone();
+    };
+    match value {
+        Value::Object(fields) => (fields.iter())
+            .filter_map(|(name, field)| {
+                Some((
+                    name.clone(),
+                    extract(steps.get(&format!("f:{name}"))?, field),
+                ))
+            })
+            .collect::<Map<_, _>>()
+            .into(),
+        Value::Array(items) => (items.iter())
+            .filter_map(|item| {
+                let (_, below) = steps.iter().find(|(step, _)| names_item(step, item))?;
+                Some(extract(below, item))
+            })
+            .collect(),
+        scalar => scalar.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn tree() -> Value {
+        json!({"f:containers": {r#"k:{"name":"b"}"#: {".": {}, "f:name": {}, "f:args": {}}}})
+    }
+
+    fn object() -> Value {
+        json!({"dnsPolicy": "Default", "containers": [
+            {"name": "a", "args": ["x"]},
+            {"name": "b", "args": ["y"], "image": "i"},
+        ]})
+    }
+
+    #[test]
+    fn an_index_in_a_pointer_finds_the_item_with_its_keys() {
+        assert!(owns(&tree(), &object(), "/containers/1/args"));
+        assert!(!owns(&tree(), &object(), "/containers/0/args"));
+        assert!(!owns(&tree(), &object(), "/containers/1/image"));
+    }
+
+    #[test]
+    fn extracting_leaves_out_what_others_set() {
+        assert_eq!(
+            extract(&tree(), &object()),
+            json!({"containers": [{"name": "b", "args": ["y"]}]})
+        );
+    }
+}

@@ -1,0 +1,214 @@
+//! What it means when the apiserver turns a write down.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use kube_core::{Status, response::StatusCause};
+use serde_json::Value;
+
+use crate::model::object::{Kind, ObjectKey, json::Json};
+
+/// The apiserver has no code for an immutable field. These are its phrases for one.
+const IMMUTABLE: [&str; 6] = [
+    "immutable",
+    "cannot change",
+    "may not change",
+    "may not be changed",
+    "updates to ",
+    "may not be updated",
+];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Refusal {
+    pub cause: Cause,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cause {
+    /// The object is not as the precondition says.
+    Conflict,
+    /// All that is wrong is that fields cannot change.
+    Immutable,
+    /// The manifest is wrong.
+    Invalid,
+    /// Admission or authorization says no.
+    Denied,
+    NamespaceTerminating,
+    /// A webhook that guards or converts the object does not answer.
+    WebhookDown,
+    /// Something that it needs is missing, or the apiserver is in trouble.
+    Later,
+}
+
+impl Cause {
+    /// Whether waiting will not change the answer.
+    pub fn is_definite(self) -> bool {
+        matches!(self, Self::Immutable | Self::Invalid | Self::Denied)
+    }
+}
+
+impl Refusal {
+    pub fn later(message: String) -> Self {
+        let cause = Cause::Later;
+        Self { cause, message }
+    }
+
+    /// The admission webhook that did not answer.
+    pub fn silent_webhook(&self) -> Option<&str> {
+        let (_, rest) = self.message.split_once("failed calling webhook \"")?;
+        rest.split('"').next()
+    }
+
+    /// Whether it is about the rights of whoever asked, and not about the object.
+    pub fn is_unauthorized(&self) -> bool {
+        self.cause == Cause::Denied
+            && self.message.contains(": User \"")
+            && self.message.contains("\" cannot ")
+    }
+
+    /// Whether the object may be refused for what it is now, and not for what it is to be.
+    pub fn may_be_one_way(&self) -> bool {
+        let says = |phrase: &&str| self.message.contains(phrase);
+        match self.cause {
+            Cause::Immutable | Cause::Invalid => true,
+            Cause::Denied => IMMUTABLE.iter().chain(&["cannot be "]).any(says),
+            _ => false,
+        }
+    }
+
+    /// `body` is what was written, of which a Secret's values are kept out of the message.
+    pub fn read(status: &Status, body: &Value) -> Self {
+        let said = |text: &str| {
+            let mut text = text.to_string();
+            Self::redact(&mut text, body);
+            text
+        };
+        let text = &status.message;
+        let causes = status.details.as_ref().map_or(&[][..], |d| &d.causes);
+        let is_immutable = |cause: &StatusCause| {
+            // The verdict follows the quoted value, or else comes first, before a diff.
+            let verdict = match cause.message.strip_prefix("Forbidden: ") {
+                Some(rest) => rest.lines().next(),
+                None => cause.message.rsplit(": ").next(),
+            };
+            let verdict = verdict.unwrap_or_default();
+            IMMUTABLE.iter().any(|phrase| verdict.contains(phrase))
+        };
+        let cause = match status.code {
+            409 => Cause::Conflict,
+            422 if causes.iter().any(|c| c.field == "metadata.uid") => Cause::Conflict,
+            _ if text.contains("failed calling webhook") || is_conversion_failure(text) => {
+                Cause::WebhookDown
+            }
+            _ if causes.iter().any(|c| c.reason == "NamespaceTerminating") => {
+                Cause::NamespaceTerminating
+            }
+            _ if text.contains("denied the request") || text.contains("denied request") => {
+                Cause::Denied
+            }
+            422 if !causes.is_empty() && causes.iter().all(is_immutable) => Cause::Immutable,
+            403 => Cause::Denied,
+            400 | 413 | 422 => Cause::Invalid,
+            // An apply that does not fit the schema is answered as an internal error.
+            500 if text.contains("failed to create typed patch object") => Cause::Invalid,
+            _ => Cause::Later,
+        };
+        let message = match cause {
+            Cause::Immutable => {
+                let mut fields: Vec<_> = causes.iter().map(|c| c.field.as_str()).collect();
+                fields.dedup();
+                let verb = if fields.len() == 1 { "is" } else { "are" };
+                format!("{} {verb} immutable", fields.join(", "))
+            }
+            // The whole message quotes each value, which can run to pages.
+            Cause::Invalid if !causes.is_empty() => {
+                let each = causes
+                    .iter()
+                    .map(|c| format!("{}: {}", c.field, abridged(&said(&c.message))));
+                each.collect::<Vec<_>>().join(", ")
+            }
+            _ => said(text),
+        };
+        Self { cause, message }
+    }
+
+    /// Takes the values of the Secret that was written out of what the apiserver said about it.
+    pub fn redact(text: &mut String, body: &Value) {
+        if ObjectKey::of(body).class() != Kind::Secret {
+            return;
+        }
+        for encoded in body.strings("/data").into_values() {
+            let plain = BASE64_STANDARD.decode(&encoded).unwrap_or_default();
+            let plain = String::from_utf8_lossy(&plain);
+            let escaped = plain.escape_debug().to_string();
+            let forms = [encoded.as_str(), &escaped]
+                .into_iter()
+                .chain(plain.lines());
+            for form in forms.map(str::trim).filter(|form| !form.is_empty()) {
+                *text = text.replace(form, "***");
+            }
+        }
+    }
+}
+
+pub fn is_conversion_failure(message: &str) -> bool {
+    message.contains("conversion webhook for")
+}
+
+/// Cuts the middle out of a long cause, which has the quoted value there and the verdict last.
+fn abridged(message: &str) -> String {
+    if message.len() <= 240 {
+        return message.into();
+    }
+    let head = message.floor_char_boundary(60);
+    let tail = message.ceil_char_boundary(message.len() - 160);
+    format!("{}...{}", &message[..head], &message[tail..])
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn invalid(causes: &[(&str, &str)]) -> Refusal {
+        let causes: Vec<_> = (causes.iter())
+            .map(|(field, message)| json!({"field": field, "message": message}))
+            .collect();
+        let status = json!({"code": 422, "message": "invalid", "details": {"causes": causes}});
+        Refusal::read(&serde_json::from_value(status).unwrap(), &Value::Null)
+    }
+
+    #[test]
+    fn an_object_that_is_also_invalid_is_not_worth_replacing() {
+        let immutable = ("spec.selector", "Invalid value: {}: field is immutable");
+        assert_eq!(invalid(&[immutable]).cause, Cause::Immutable);
+        let negative = ("spec.replicas", "Invalid value: -1: must be positive");
+        assert_eq!(invalid(&[immutable, negative]).cause, Cause::Invalid);
+    }
+
+    #[test]
+    fn a_diff_after_the_verdict_does_not_hide_it() {
+        let cause = (
+            "spec",
+            "Forbidden: spec is immutable after creation\n- Class: \"a\"",
+        );
+        assert_eq!(invalid(&[cause]).message, "spec is immutable");
+    }
+
+    #[test]
+    fn a_value_that_says_immutable_is_only_a_value() {
+        let cause = (
+            "spec.type",
+            "Invalid value: \"immutable\": must be a known type",
+        );
+        assert_eq!(invalid(&[cause]).cause, Cause::Invalid);
+    }
+
+    #[test]
+    fn a_secrets_values_are_taken_out_of_a_message() {
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "data": {"k": "aHVudGVyMg=="}});
+        let mut text = "hunter2 (aHVudGVyMg==) is too weak".to_string();
+        Refusal::redact(&mut text, &secret);
+        assert_eq!(text, "*** (***) is too weak");
+    }
+}

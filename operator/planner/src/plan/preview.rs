@@ -1,0 +1,340 @@
+//! What applying a spec would do, for a person to read first. It makes the operator's own checks.
+
+use std::sync::Arc;
+
+use holdfast_crds::{InstallationSpec, Needed};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{
+    Age, Blocker, Context, Fact, Stage, World, admit, conditions, empty_files,
+    facts::all,
+    generated, history, inventory, namespaces, pods, preflight,
+    removal::{self, Removal, Verdict},
+};
+use crate::model::{
+    labels,
+    object::{
+        Kind, Manifest, ObjectKey,
+        json::{self, Json},
+    },
+    observed::{Strategy, selector_of},
+    revision::Revision,
+};
+
+#[derive(Default)]
+pub struct Preview {
+    /// In the order in which they are made.
+    pub changes: Vec<Change>,
+    /// Why the operator would refuse the revision.
+    pub refusals: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+pub struct Change {
+    pub key: ObjectKey,
+    pub effect: Effect,
+    /// `None` for what is done once the rollout is over.
+    pub stage: Option<Stage>,
+    /// The manifest as it is installed, and as it would be. These may be Secrets.
+    pub before: Option<Manifest>,
+    pub after: Option<Manifest>,
+    /// The running pods that it restarts or stops.
+    pub pods: Vec<String>,
+    /// What keeps a held object.
+    pub held_by: Option<String>,
+    /// Why a dropped object is kept.
+    pub kept_as: Option<String>,
+    /// Whether the cluster or the revision has its kind. If not, it may be a mistyped Secret.
+    pub known_kind: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Effect {
+    Create,
+    Generate,
+    Adopt,
+    Update,
+    Replace,
+    Prune,
+    /// It is dropped, but something that outlasts the rollout uses it.
+    Hold,
+    /// It is dropped, but holds data or is marked to be kept.
+    Keep,
+}
+
+pub fn preview(world: &World) -> Fact<Preview> {
+    let spec = world
+        .stored
+        .spec
+        .as_ref()
+        .map_err(|what| Blocker::Unsupported(what.clone()))?;
+    let wanted = world.wanted.clone()?;
+    // The way back to the last healthy revision has no preflight.
+    let current = world.stored.status.current.as_ref();
+    let goes_back = current.is_some_and(|current| current.digest == wanted.digest.to_string());
+    let ctx = &prepared(world, spec)?;
+
+    let mut preview = Preview {
+        warnings: world.notes.warnings.clone(),
+        ..Preview::default()
+    };
+    if spec.suspend {
+        let why = "it is suspended, so nothing is changed until it is resumed";
+        preview.warnings.push(why.into());
+    }
+    let (to_make, secret_refusals) = generated::outlook(ctx)?;
+    let generate = |key| Change::bare(key, Effect::Generate, Some(Stage::Config));
+    preview.changes.extend(to_make.into_iter().map(generate));
+    if ctx
+        .status
+        .target
+        .as_ref()
+        .is_some_and(|target| target.digest == wanted.digest.to_string())
+    {
+        let failed = ctx.status.failure.iter().filter(|_| !ctx.retry_asked);
+        preview.refusals.extend(failed.map(|f| {
+            format!(
+                "this revision has failed, and waits for a retry: {}",
+                f.message
+            )
+        }));
+        if ctx.status.failure.is_none() || !ctx.retry_asked {
+            preview.refusals.extend(secret_refusals);
+            // Such as `deletionPolicy`: no object changes, but there is something to apply.
+            if world.stored.generation != ctx.status.observed_generation {
+                let key = world.installation.key.clone();
+                preview
+                    .changes
+                    .push(Change::bare(key, Effect::Update, None));
+            }
+            return Ok(preview);
+        }
+    }
+
+    if !goes_back {
+        empty_files::check(ctx, &wanted)?;
+    }
+    let report = preflight::check(ctx, &wanted)?;
+    let base = report.baseline.clone().map(Arc::new).or_else(|| ctx.goal());
+    let base = base.as_deref();
+    let written = all(report
+        .revision
+        .manifests()
+        .map(|manifest| write(ctx, &report, base, manifest)))?;
+    preview.changes.extend(written.into_iter().flatten());
+    for key in namespaces::implied(ctx, &wanted) {
+        if ctx
+            .facts
+            .object(&Kind::Namespace.v1(), &key, Age::UNTIL_RETRY)?
+            .is_none()
+        {
+            preview
+                .changes
+                .push(Change::bare(key, Effect::Create, Some(Stage::Namespaces)));
+        }
+    }
+    preview.changes.sort_by_key(|change| change.stage);
+    preview.changes.extend(drops(ctx, &wanted, base)?);
+    let findings = [report.objections, report.findings].concat();
+    match goes_back {
+        true => preview.warnings.extend(findings),
+        false => preview.refusals = findings,
+    }
+    preview.warnings.extend(
+        report
+            .warnings
+            .iter()
+            .map(|it| conditions::without_origin(it).into()),
+    );
+    preview
+        .warnings
+        .extend(preview.changes.iter().filter_map(outage));
+
+    let mut trial = prepared(world, spec)?;
+    admit::admit(&mut trial)?;
+    match trial.gate {
+        Some(wait @ Blocker::Dependency { .. }) => preview.warnings.push(wait.to_string()),
+        Some(cycle @ Blocker::DependencyCycle(_)) => preview.refusals.push(cycle.to_string()),
+        Some(refusal @ Blocker::Preflight(_)) if goes_back => {
+            preview.refusals.push(refusal.to_string())
+        }
+        _ => {}
+    }
+    Ok(preview)
+}
+
+fn outage(change: &Change) -> Option<String> {
+    let (count, after) = (change.pods.len(), change.after.as_ref()?);
+    (count > 1 && Strategy::of(after.body()) == Strategy::Recreate).then(|| {
+        format!(
+            "{} stops all its {count} replicas at once, as its strategy is Recreate; state RollingUpdate \
+             in it to keep some serving",
+            change.key
+        )
+    })
+}
+
+fn prepared<'a>(world: &'a World, spec: &'a InstallationSpec) -> Fact<Context<'a>> {
+    let mut ctx = Context::new(world, spec);
+    history::load(&mut ctx)?;
+    inventory::read(&mut ctx)?;
+    let fault = ctx.inventory.faults().next().cloned();
+    fault.map_or(Ok(ctx), |fault| Err(fault.into()))
+}
+
+impl Preview {
+    pub fn refused(why: impl ToString) -> Self {
+        Self {
+            refusals: vec![why.to_string()],
+            ..Self::default()
+        }
+    }
+}
+
+impl Change {
+    fn bare(key: ObjectKey, effect: Effect, stage: Option<Stage>) -> Self {
+        Self {
+            key,
+            effect,
+            stage,
+            before: None,
+            after: None,
+            pods: Vec::new(),
+            held_by: None,
+            kept_as: None,
+            known_kind: true,
+        }
+    }
+}
+
+fn write(
+    ctx: &Context,
+    report: &preflight::Report,
+    base: Option<&Revision>,
+    manifest: &Manifest,
+) -> Fact<Option<Change>> {
+    let key = &manifest.key;
+    let before = base.and_then(|base| base.objects.get(key));
+    let desired = ctx.desired(&report.revision, manifest);
+    let live = ctx.live(key);
+    let unchanged = match &live {
+        Some(live) => desired.is_origin_of(live),
+        None => before == Some(manifest) && report.baseline.is_none(),
+    };
+    if unchanged || report.used.contains(key) {
+        return Ok(None);
+    }
+    let effect = match (&live, before) {
+        _ if report.replaced.contains(key) => Effect::Replace,
+        (None, Some(_)) if report.baseline.is_some() => Effect::Adopt,
+        (None, _) => Effect::Create,
+        (Some(_), _) => Effect::Update,
+    };
+    let restarts = match effect {
+        Effect::Replace => true,
+        _ if Strategy::of(manifest.body()) == Strategy::OnDelete => false,
+        Effect::Update | Effect::Adopt if key.class().is_workload() => {
+            changes_template(ctx, &desired, before)?
+        }
+        _ => false,
+    };
+    Ok(Some(Change {
+        pods: if restarts {
+            pods_of(ctx, before)?
+        } else {
+            Vec::new()
+        },
+        before: base
+            .zip(before)
+            .map(|(base, it)| ctx.desired(base, it).manifest),
+        known_kind: key.is_custom() || ctx.facts.served(&manifest.kind_ref())?.is_some(),
+        after: Some(desired.manifest),
+        ..Change::bare(key.clone(), effect, Some(Stage::of(key.class())))
+    }))
+}
+
+/// An installer other than us has its defaults in `before`, so there it is enough that the new
+/// template holds nothing that the live one lacks.
+fn changes_template(
+    ctx: &Context,
+    desired: &super::desired::Desired,
+    before: Option<&Manifest>,
+) -> Fact<bool> {
+    let manifest = &desired.manifest;
+    let Some(whole) = ctx
+        .facts
+        .object(&manifest.kind_ref(), &manifest.key, Age::UNTIL_RETRY)?
+    else {
+        return Ok(false);
+    };
+    let template = |manifest: &Manifest| manifest.body().at("/spec/template").clone();
+    let recorded =
+        whole.live.mark(labels::APPLIED).is_some() && ctx.needed(Needed::Whole).next().is_some();
+    // With a record, the manifests tell all but our own annotation.
+    let mark = json::child("/spec/template/metadata/annotations", labels::CONFIG);
+    let compared = if recorded { &mark } else { "/spec/template" };
+    Ok(recorded && before.map(template) != Some(template(manifest))
+        || !is_within(desired.body().at(compared), whole.body.at(compared))
+        || recorded && desired.body().at(compared) != whole.body.at(compared))
+}
+
+/// Whether `live` has all that `new` states.
+pub fn is_within(new: &Value, live: &Value) -> bool {
+    match (new, live) {
+        (Value::Object(new), _) => new
+            .iter()
+            .all(|(field, value)| is_within(value, &live[field])),
+        (Value::Array(new), Value::Array(live)) => {
+            new.len() == live.len() && new.iter().zip(live).all(|(new, live)| is_within(new, live))
+        }
+        // The apiserver does not store a zero value.
+        (_, Value::Null) => {
+            new.is_null()
+                || *new == ""
+                || *new == false
+                || new.as_array().is_some_and(Vec::is_empty)
+        }
+        _ => new == live,
+    }
+}
+
+fn pods_of(ctx: &Context, workload: Option<&Manifest>) -> Fact<Vec<String>> {
+    let Some(workload) = workload.filter(|w| w.key.class().is_workload()) else {
+        return Ok(Vec::new());
+    };
+    let selector = selector_of(workload.key.class(), workload.body());
+    let pods = ctx.facts.watch(&pods::feed(&workload.key, &selector))?;
+    let running = pods.values().filter(|live| {
+        live.pod()
+            .is_some_and(|pod| !pod.finished && pod.is_of(&workload.key))
+    });
+    Ok(running.map(|live| pods::describe(live)).collect())
+}
+
+fn drops(ctx: &Context, wanted: &Revision, base: Option<&Revision>) -> Fact<Vec<Change>> {
+    let implied = namespaces::implied(ctx, wanted);
+    let mut dropped =
+        ctx.prune_candidates(|key| wanted.objects.contains_key(key) || implied.contains(key));
+    dropped.retain(|live| !ctx.status.kept.contains(&live.key.to_string()));
+    all(dropped.iter().map(|live| {
+        let key = &live.key;
+        let before = base.and_then(|base| base.objects.get(key));
+        let (effect, held_by) = match removal::judge(ctx, live, Removal::Foreseen(wanted))? {
+            Verdict::Keep(why) => {
+                return Ok(Change {
+                    kept_as: Some(why),
+                    ..Change::bare(key.clone(), Effect::Keep, None)
+                });
+            }
+            Verdict::Hold(user) => (Effect::Hold, Some(user)),
+            Verdict::Go | Verdict::After(_) => (Effect::Prune, None),
+        };
+        Ok(Change {
+            held_by,
+            pods: pods_of(ctx, before.filter(|_| effect == Effect::Prune))?,
+            before: before.cloned(),
+            ..Change::bare(key.clone(), effect, None)
+        })
+    }))
+}
