@@ -1,0 +1,6 @@
+//! How a release goes across the nodes.
+
+mod batches;
+mod canaries;
+mod nodes;
+mod rollback;

@@ -1,0 +1,9 @@
+//! The rules for particular kinds of object.
+
+mod config;
+mod crd;
+mod generated;
+mod job;
+mod rbac;
+mod webhook;
+mod workload;

@@ -1,0 +1,120 @@
+//! An add-on's webhook cannot lock Holdfast out, nor block a rollback.
+
+use crate::world::prelude::*;
+
+const POLICY: &str = "/webhooks/0/failurePolicy";
+
+fn guarded(release: Release, resources: &str) -> Release {
+    release.with(service("hook")).with(webhook(resources))
+}
+
+/// The webhook refuses the steps that contain `part` while it fails closed and no controller serves it.
+fn enforce(world: &mut World, part: &'static str) {
+    let message = "failed calling webhook \"guard.example.com\"";
+    world.refuse_if(Cause::WebhookDown, message, move |world, step, _| {
+        step.contains(part)
+            && world.exists(WEBHOOK)
+            && world.get(WEBHOOK, POLICY) == "Fail"
+            && world.get(CONTROLLER, "/status/availableReplicas") == 0
+    });
+}
+
+#[test]
+fn p9_only_a_webhook_that_covers_holdfasts_own_state_gets_the_exemption() {
+    for (resources, conditions) in [("*", vec!["holdfast.dev/own-state"]), ("widgets", vec![])] {
+        let world = World::running(1, &guarded(v1(), resources));
+        assert_eq!(
+            listed(&world, WEBHOOK, "/webhooks/0/matchConditions", "/name"),
+            conditions
+        );
+        assert_eq!(world.get(WEBHOOK, POLICY), "Fail");
+    }
+}
+
+#[test]
+fn p9_a_new_webhook_on_pods_is_written_once_its_pods_serve_or_after_thirty_seconds() {
+    for (pods, wait) in [
+        (Pods::TurnReadyAfter(10), 10..15),
+        (Pods::NeverTurnReady, 30..35),
+    ] {
+        let mut world = World::running(1, &v1());
+        world.pods("controller v2", pods);
+        world.release(&guarded(controller("v2"), "pods"));
+        world.run_until(|world| world.exists(WEBHOOK));
+        let waited = world.seconds_since("apply Deployment");
+        assert!(wait.contains(&waited), "{pods:?}: {waited}");
+    }
+}
+
+#[test]
+fn p9_a_new_webhook_on_pods_is_never_written_if_its_pods_crash() {
+    let mut world = World::running(1, &v1());
+    world.pods("controller v2", Pods::Crash);
+    world.release(&guarded(controller("v2"), "pods"));
+    world.settle();
+    world.assert_state("Stalled", "RolledBack");
+    assert!(world.times_of(&format!("create {WEBHOOK}")).is_empty());
+}
+
+#[test]
+fn p9_a_rollback_first_removes_a_webhook_that_the_failed_release_added() {
+    let mut world = World::running(1, &v1());
+    world.pods("controller v2", Pods::Crash);
+    world.release(&guarded(controller("v2"), "deployments"));
+    world.run(5);
+    enforce(&mut world, "Deployment");
+    assert_eq!(
+        world.settle(),
+        [
+            "delete ValidatingWebhookConfiguration guard",
+            "apply Deployment csi/controller",
+            "delete Service csi/hook",
+        ]
+    );
+    world.assert_state("Stalled", "RolledBack");
+}
+
+#[test]
+fn p9_a_webhook_that_is_down_and_in_the_way_of_a_rollback_fails_open_until_it_serves() {
+    for in_the_way in ["Deployment", "create Pod csi/controller"] {
+        let mut world = World::running(1, &guarded(v1(), "*"));
+        world.pods("controller v2", Pods::Crash);
+        world.release(&guarded(controller("v2"), "*"));
+        world.run(5);
+        enforce(&mut world, in_the_way);
+        world.run_until(|world| world.get(WEBHOOK, POLICY) == "Ignore");
+        world.assert_says(&["guard.example.com", "fails open"]);
+
+        world.settle();
+        world.assert_state("Stalled", "RolledBack");
+        assert_eq!(world.tags("controller"), ["v1"]);
+        assert_eq!(world.get(WEBHOOK, POLICY), "Fail");
+    }
+}
+
+#[test]
+fn p9_a_webhook_that_is_down_and_not_in_the_way_is_left_as_it_is() {
+    let mut world = World::running(1, &guarded(v1(), "widgets"));
+    enforce(&mut world, "Widget");
+    world.pods("controller v2", Pods::Crash);
+    world.release(&guarded(controller("v2"), "widgets"));
+    assert_eq!(world.settle(), ["apply Deployment csi/controller"; 2]);
+}
+
+#[test]
+fn a_write_that_a_webhook_is_down_for_is_tried_again_and_holds_up_nothing_else() {
+    let mut world = World::running(1, &v1());
+    world.refuse(
+        "Service csi/api",
+        Cause::WebhookDown,
+        "failed calling webhook",
+    );
+    world.release(&controller("v2").with(service("api")));
+    world.run(30);
+    assert_eq!(world.tags("controller"), ["v2"]);
+    world.assert_state("Reconciling", "Progressing");
+
+    world.stop_refusing();
+    assert_eq!(world.settle(), ["create Service csi/api"]);
+    world.assert_state("Ready", "Installed");
+}

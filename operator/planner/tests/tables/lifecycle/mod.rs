@@ -1,0 +1,9 @@
+//! The phases of an Installation, from its first install to the way back from a failed upgrade.
+
+mod dependencies;
+mod failure;
+mod install;
+mod lost_state;
+mod sources;
+mod suspend;
+mod upgrade;

@@ -1,0 +1,5 @@
+//! What is refused before the first write to the add-on.
+
+mod images;
+mod objects;
+mod pods;
