@@ -144,3 +144,16 @@ fn p8_a_lasting_fault_is_one_event_and_a_new_reason_is_a_later_one() {
     world.settle();
     assert!(event(&world).text("/time") > first.text("/time"));
 }
+
+#[test]
+fn the_counts_of_a_rollout_may_wait_for_the_next_second() {
+    let mut world = World::running(3, &v1());
+    world.pods("v2", Pods::Hang);
+    world.release_with(&agent("v2"), json!({"nodes": {"batch": 2}}));
+    world.run_until(|world| world.progress() == "2 soaking, 1 waiting");
+    world.delete("Node n3");
+    let plan = world.plan().unwrap();
+    assert!(plan.can_wait && plan.wake.is_some());
+    world.run(5);
+    assert_eq!(world.progress(), "2 soaking");
+}

@@ -211,3 +211,20 @@ fn p4_an_uninstall_needs_no_stored_revision() {
     world.settle();
     assert!(v1().0.keys().all(|name| !world.exists(name)));
 }
+
+#[test]
+fn p6_purge_leaves_a_volume_that_is_bound_to_someone_elses_claim() {
+    let bound = |claim| {
+        (v1().with(volume())).set(
+            "PersistentVolume one",
+            "/spec/claimRef",
+            json!({"namespace": "csi", "name": claim}),
+        )
+    };
+    for (claim_name, stays) in [("data", true), ("gone", false)] {
+        let mut world = World::running(1, &bound(claim_name));
+        world.add(claim("a"));
+        uninstall(&mut world, "Purge");
+        assert_eq!(world.exists("PersistentVolume one"), stays);
+    }
+}

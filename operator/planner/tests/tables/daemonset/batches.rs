@@ -1,17 +1,10 @@
-//! The batch that slides along the nodes after the canaries.
+//! How many nodes are updated at a time, and in which order.
 
 use crate::world::prelude::*;
 
 fn rolling(release: Release, settings: Value) -> Release {
     let strategy = json!({"type": "RollingUpdate", "rollingUpdate": settings});
     release.set(AGENT, "/spec/updateStrategy", strategy)
-}
-
-/// Nine nodes, with one canary and a batch of three.
-fn sliding() -> World {
-    let mut world = World::running(9, &v1());
-    world.release_with(&agent("v2"), json!({"nodes": {"canary": 1, "batch": 3}}));
-    world
 }
 
 #[test]
@@ -34,70 +27,6 @@ fn p3_the_batch_is_the_specs_or_else_the_daemon_sets_or_else_one() {
             "{batch}, {max_unavailable}"
         );
     }
-}
-
-#[test]
-fn p3_a_pod_that_hangs_stops_the_rollout_within_one_batch() {
-    for (hangs, last) in [("v2 n2", "n4"), ("v2 n3", "n5"), ("v2 n5", "n7")] {
-        let mut world = sliding();
-        world.pods(hangs, Pods::Hang);
-        world.run(100);
-        assert_eq!(world.reached("agent:v2").last(), Some(&last), "{hangs}");
-
-        world.pods(hangs, Pods::Run);
-        world.upgrade(&agent("v2"));
-        assert_eq!(world.most_unserved("agent"), 3);
-    }
-}
-
-#[test]
-fn p3_no_node_is_begun_while_an_updated_pod_is_unwell() {
-    for (fault, reached) in [(Pods::Hang, 6), (Pods::FailToPull, 4), (Pods::Crash, 4)] {
-        let mut world = sliding();
-        world.set_spec(json!({"upgrade": {"onFailure": "Halt"}}));
-        world.pods("v2 n4", fault);
-        world.run(100);
-        assert_eq!(world.reached("agent:v2").len(), reached, "{fault:?}");
-    }
-}
-
-#[test]
-fn p3_no_node_is_begun_while_a_pod_that_was_ready_is_not() {
-    let mut world = sliding();
-    world.pods("v2 n2", Pods::Hang);
-    world.run(30);
-    world.pods("v2 n1", Pods::NeverTurnReady);
-    world.run(5);
-    world.pods("v2 n2", Pods::Run);
-    assert_eq!(world.run(30), NOTHING);
-}
-
-#[test]
-fn p3_a_node_that_joins_takes_up_room_as_does_each_that_is_updated_before_its_pod_is_healthy() {
-    let mut world = sliding();
-    world.run(5);
-    world.pods("joined", Pods::Hang);
-    world.add_node("joined");
-    world.run(100);
-    assert_eq!(world.reached("agent:v2"), ["n1", "joined", "n2", "n3"]);
-    assert_eq!(world.progress(), "3 updated, 1 soaking, 6 waiting");
-    world.assert_says(&["joined"]);
-
-    world.pods("joined", Pods::Run);
-    world.upgrade(&agent("v2"));
-}
-
-#[test]
-fn p3_a_node_that_joins_and_gets_no_pod_takes_up_room_too() {
-    let mut world = sliding();
-    world.run(5);
-    world.refuse("create Pod csi/agent-v2-", Cause::Denied, "exceeded quota");
-    world.add_node("joined");
-    assert_eq!(
-        world.run(30),
-        ["delete Pod csi/agent-v1-n2", "delete Pod csi/agent-v1-n3"]
-    );
-    world.assert_says(&["3 of 10 nodes have no pod"]);
 }
 
 #[test]

@@ -183,3 +183,26 @@ fn p3_a_canary_that_crashes_while_it_awaits_promotion_is_rolled_back() {
     world.settle();
     world.assert_state("Stalled", "RolledBack");
 }
+
+#[test]
+fn a_rollout_goes_on_once_a_mistyped_canary_selector_is_corrected() {
+    let mut world = rolling_out(3, json!({"canarySelector": on_nodes(&["mistyped"])}));
+    world.run(60);
+    world.set_spec(json!({"upgrade": {"nodes": {"canarySelector": on_nodes(&["n3"])}}}));
+    world.upgrade(&agent("v2"));
+    assert_eq!(world.reached("agent:v2"), ["n3", "n1", "n2"]);
+}
+
+#[test]
+fn a_fix_first_replaces_the_broken_canaries_of_the_release_before_it() {
+    let last_two = json!({"canarySelector": on_nodes(&["n3", "n4"]), "promotion": "Manual"});
+    let mut world = rolling_out(4, last_two);
+    world.settle();
+    world.pods("agent v2", Pods::NeverTurnReady);
+    world.run(10);
+    assert_eq!(world.progress(), "2 soaking, 2 waiting");
+
+    world.release_with(&agent("v3"), json!({"nodes": {"batch": 1, "soak": "1h"}}));
+    world.settle();
+    assert_eq!(world.tags("agent"), ["v1", "v1", "v3", "v3"]);
+}

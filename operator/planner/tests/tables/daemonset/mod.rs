@@ -4,3 +4,4 @@ mod batches;
 mod canaries;
 mod nodes;
 mod rollback;
+mod window;

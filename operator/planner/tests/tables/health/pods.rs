@@ -73,3 +73,19 @@ fn p9_no_rollback_waits_for_a_pod_that_was_sick_before() {
     world.assert_state("Stalled", "RolledBack");
     assert!(world.reasons().iter().all(|it| it != "RollbackFailed"));
 }
+
+#[test]
+fn a_sidecar_is_judged_as_the_main_container_is() {
+    let containers =
+        json!([{"name": "main", "image": "agent:v2"}, {"name": "helper", "image": "helper:v1"}]);
+    for (sidecar, reason) in [
+        (Pods::RestartOnceAfter(1), "Installed"),
+        (Pods::Crash, "RolledBack"),
+    ] {
+        let mut world = World::running(2, &v1());
+        world.pods("helper", sidecar);
+        world.release(&v1().set_pod(AGENT, "/containers", containers.clone()));
+        world.settle();
+        assert_eq!(world.reason(), reason, "{}", world.message());
+    }
+}

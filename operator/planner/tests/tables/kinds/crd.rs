@@ -112,3 +112,21 @@ fn p6_an_upgrade_that_drops_the_conversion_webhook_of_a_stored_version_is_refuse
     world.assert_state("Stalled", "PreflightFailed");
     world.assert_says(&[WIDGETS, "conversion webhook"]);
 }
+
+#[test]
+fn p9_an_object_that_waits_for_its_conversion_webhook_does_not_hold_up_the_pods_that_serve_it() {
+    let first = v1().with(widgets(&["v1"])).with(widget("v1"));
+    let next = (first.clone().with(converted()).with(service("hook")))
+        .set("Widget csi/one", "/spec/colour", "blue")
+        .tagged(CONTROLLER, "v2");
+    let mut world = World::running(1, &first);
+    world.release(&next);
+    world.run_until(|world| world.get(WIDGETS, "/spec/conversion").is_object());
+    world.answers.unreadable.insert("Widget", 500);
+    world.run(30);
+    assert_eq!(world.tags("controller"), ["v2"]);
+    world.assert_state("Reconciling", "Progressing");
+
+    world.answers.unreadable.clear();
+    assert_eq!(world.upgrade(&next), ["apply Widget csi/one"]);
+}

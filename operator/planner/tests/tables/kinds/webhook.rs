@@ -118,3 +118,41 @@ fn a_write_that_a_webhook_is_down_for_is_tried_again_and_holds_up_nothing_else()
     assert_eq!(world.settle(), ["create Service csi/api"]);
     world.assert_state("Ready", "Installed");
 }
+
+#[test]
+fn p9_a_new_webhook_that_keeps_every_pod_out_for_the_start_limit_fails_the_upgrade() {
+    let release = |tag| controller(tag).set(CONTROLLER, "/spec/strategy/type", "RollingUpdate");
+    let mut world = World::running(1, &release("v1"));
+    world.pods("controller v2", Pods::NeverTurnReady);
+    world.release(&guarded(release("v2"), "pods"));
+    world.run_until(|world| world.exists(WEBHOOK));
+    let down = "failed calling webhook \"guard.example.com\"";
+    world.refuse_if(Cause::WebhookDown, down, |world, step, _| {
+        step.starts_with("create Pod") && world.exists(WEBHOOK)
+    });
+    assert_eq!(world.run(115), NOTHING);
+    world.run(15);
+    world.assert_state("Stalled", "RolledBack");
+    world.assert_says(&[WEBHOOK, "start limit"]);
+}
+
+#[test]
+fn p9_a_dropped_controller_that_serves_a_webhook_runs_on_until_its_successor_does() {
+    let mut successor = workload("Deployment", "manager", "v2");
+    successor.set("/spec/template/metadata/labels/serves", "hook");
+    let first = guarded(v1(), "pods")
+        .set(CONTROLLER, "/spec/template/metadata/labels/serves", "hook")
+        .set(
+            "Service csi/hook",
+            "/spec/selector",
+            json!({"serves": "hook"}),
+        );
+    let mut world = World::running(1, &first);
+    assert_eq!(
+        world.upgrade(&first.without(CONTROLLER).with(successor)),
+        [
+            "create Deployment csi/manager",
+            "delete Deployment csi/controller"
+        ]
+    );
+}

@@ -4,8 +4,8 @@ use crate::world::prelude::*;
 
 /// The Installation `network`, with this status of its condition Ready.
 fn network(ready: &str) -> Value {
-    let time = "2030-01-01T00:00:00Z";
-    let ready = json!({"type": "Ready", "status": ready, "reason": "", "message": "", "lastTransitionTime": time});
+    let mut ready = json!({"type": "Ready", "status": ready, "reason": "", "message": ""});
+    ready["lastTransitionTime"] = json!("2030-01-01T00:00:00Z");
     let status = json!({"observedGeneration": 1, "conditions": [ready]});
     installation(
         "network",

@@ -26,6 +26,8 @@ pub enum Pods {
     /// They are Ready for so long after each start, as a pod with no probe is.
     CrashAfter(i64),
     RestartOnceAfter(i64),
+    /// They restart at once, and are not Ready afterwards.
+    RestartAndHang,
     FailToPull,
     NeverStop,
 }
@@ -113,13 +115,11 @@ impl World {
         if let Some((next, _)) = phases.iter().find(|(time, _)| *time > self.now) {
             self.kubelets.wake_at(*next);
         }
-        let mut container = match phases.into_iter().rfind(|(time, _)| *time <= self.now) {
+        let container = match phases.into_iter().rfind(|(time, _)| *time <= self.now) {
             Some((_, container)) => container,
             None if old.is_null() => waiting("ContainerCreating"),
             None => return,
         };
-        container["name"] = json!("main");
-        container["image"] = pod.body.at("/spec/containers/0/image").clone();
         let ready = if container["ready"] == true {
             "True"
         } else {
@@ -129,8 +129,16 @@ impl World {
             same if same["status"] == ready => same.clone(),
             _ => json!({"type": "Ready", "status": ready, "lastTransitionTime": self.now}),
         };
-        let started = pod.live.created;
-        let status = json!({"startTime": started, "conditions": [condition], "containerStatuses": [container]});
+        // The behaviour is that of the last container. Any before it just run.
+        let (started, specs) = (pod.live.created, pod.body.items("/spec/containers"));
+        let running = json!({"ready": true, "state": {"running": {"startedAt": started}}});
+        let mut containers = vec![running; specs.len().saturating_sub(1)];
+        containers.push(container);
+        for (status, spec) in containers.iter_mut().zip(specs) {
+            (status["name"], status["image"]) = (spec["name"].clone(), spec["image"].clone());
+        }
+        let mut status = json!({"startTime": started, "conditions": [condition]});
+        status["containerStatuses"] = containers.into();
         self.set(&pod.live.key, "/status", status);
     }
 }
@@ -145,7 +153,7 @@ fn phases(what: Pods, start: Timestamp) -> Vec<(Timestamp, Value)> {
     let running =
         |since, ready| json!({"ready": ready, "state": {"running": {"startedAt": at(since)}}});
     let crashed = |mut status: Value, restarts: usize, began, ended| {
-        let run = json!({"startedAt": at(began), "finishedAt": at(ended), "exitCode": 1, "reason": "Error"});
+        let run = json!({"startedAt": at(began), "finishedAt": at(ended), "exitCode": 1});
         status["lastState"] = json!({"terminated": run});
         status["restartCount"] = json!(restarts);
         status
@@ -155,6 +163,7 @@ fn phases(what: Pods, start: Timestamp) -> Vec<(Timestamp, Value)> {
         Pods::TurnReadyAfter(n) => vec![(0, running(0, false)), (n, running(0, true))],
         Pods::NeverTurnReady => vec![(0, running(0, false))],
         Pods::Hang => vec![(0, waiting("ContainerCreating"))],
+        Pods::RestartAndHang => vec![(0, crashed(running(0, false), 1, 0, 0))],
         Pods::FailToPull => vec![(0, waiting("ImagePullBackOff"))],
         Pods::Crash => return phases(Pods::CrashAfter(0), start),
         Pods::RestartOnceAfter(n) => {

@@ -13,6 +13,7 @@ mod nodes;
 mod objects;
 mod operator;
 pub mod release;
+mod workloads;
 mod writes;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -58,6 +59,7 @@ pub struct World {
 impl World {
     /// A cluster with the nodes `n1`, `n2` and so on, and an Installation that has done nothing yet.
     pub fn new(nodes: usize) -> Self {
+        println!("\nA new world, with {nodes} node(s)");
         let mut world = Self {
             now: "2030-01-01T00:00:00Z".parse().unwrap(),
             notes: SourceNotes::default(),
