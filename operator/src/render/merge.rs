@@ -2,7 +2,7 @@
 //!
 //! It differs from kubectl's in the order of a merged list: the patch's items come first.
 
-use holdfast_planner::model::object::json::child;
+use jsonptr::Pointer;
 use serde_json::{Map, Value};
 
 use super::schema::Schema;
@@ -17,7 +17,7 @@ enum Directive {
 }
 
 /// What `patch` makes of `old`, where null stands for no value. `at` is their pointer.
-pub fn merge(old: Value, patch: &Value, schema: Schema, at: &str) -> Result<Value, String> {
+pub fn merge(old: Value, patch: &Value, schema: Schema, at: &Pointer) -> Result<Value, String> {
     let clash = |shape| {
         Err(format!(
             "{at} is not {shape} in the manifest, but is in the patch"
@@ -40,7 +40,7 @@ fn merge_maps(
     mut map: Map<String, Value>,
     patch: &Map<String, Value>,
     schema: Schema,
-    at: &str,
+    at: &Pointer,
 ) -> Result<Value, String> {
     match directive(patch.get(DIRECTIVE), at)? {
         Directive::Delete => return Ok(Value::Null),
@@ -57,7 +57,8 @@ fn merge_maps(
             return Err(format!("{name} is not supported; use $patch, or null"));
         }
         let old = map.remove(field).unwrap_or_default();
-        let new = merge(old, change, schema.field(field), &child(at, field))?;
+        let at = at.with_trailing_token(field);
+        let new = merge(old, change, schema.field(field), &at)?;
         if !new.is_null() {
             map.insert(field.clone(), new);
         }
@@ -69,7 +70,7 @@ fn merge_lists(
     mut rest: Vec<Value>,
     patch: &[Value],
     schema: Schema,
-    at: &str,
+    at: &Pointer,
 ) -> Result<Value, String> {
     // An item that holds nothing but a directive speaks for the whole list.
     let (directives, changes): (Vec<_>, Vec<_>) = patch.iter().partition(|item| {
@@ -96,7 +97,7 @@ fn merge_lists(
         .is_some_and(|key| all.any(|item| !item[key].is_null()));
     let mut list = Vec::new();
     for (index, change) in changes.into_iter().enumerate() {
-        let at = format!("{at}/{index}");
+        let at = at.with_trailing_token(index);
         if let Some(key) = keys.first().filter(|key| change[**key].is_null()) {
             return Err(format!("{at} in the patch lacks its merge key, {key}"));
         }
@@ -123,7 +124,7 @@ fn same_item(item: &Value, change: &Value, keys: &[&str]) -> bool {
     item[first] == change[first] && others.iter().all(agree)
 }
 
-fn directive(value: Option<&Value>, at: &str) -> Result<Directive, String> {
+fn directive(value: Option<&Value>, at: &Pointer) -> Result<Directive, String> {
     match value.map(Value::as_str) {
         None | Some(Some("merge")) => Ok(Directive::Merge),
         Some(Some("replace")) => Ok(Directive::Replace),

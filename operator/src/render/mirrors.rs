@@ -1,8 +1,11 @@
 //! `spec.mirrors`: sends every `image:` field to the site's registries, and reports the references
 //! that are elsewhere, such as in flags, where changing text could break it.
 
+use std::iter::successors;
+
 use holdfast_crds::Mirror;
-use holdfast_planner::model::object::{Kind, json::child};
+use holdfast_planner::model::object::Kind;
+use jsonptr::Pointer;
 use serde_json::Value;
 
 use super::Object;
@@ -19,7 +22,7 @@ pub fn apply(mirrors: &[Mirror], objects: &mut [Object], warnings: &mut Vec<Stri
             continue;
         }
         let mut missed = Vec::new();
-        visit(&mut object.value, "", &mut |pointer, text, named_image| {
+        let mut each = |pointer: &Pointer, text: &mut String, named_image| {
             if key.class() != Kind::ConfigMap && is_image_field(pointer, text) {
                 if let Some(image) = mirrored(mirrors, text) {
                     *text = image;
@@ -27,7 +30,8 @@ pub fn apply(mirrors: &[Mirror], objects: &mut [Object], warnings: &mut Vec<Stri
             } else if mentions_image(mirrors, text, named_image) {
                 missed.push(pointer.to_owned());
             }
-        });
+        };
+        visit(&mut object.value, Pointer::root(), &mut each);
         if let Some(first) = missed.first() {
             let more = match missed.len() - 1 {
                 0 => String::new(),
@@ -43,23 +47,24 @@ pub fn apply(mirrors: &[Mirror], objects: &mut [Object], warnings: &mut Vec<Stri
 
 /// Calls `each` with every string, its pointer, and whether it is the value of a variable such as
 /// `SIDECAR_IMAGE`.
-fn visit(value: &mut Value, pointer: &str, each: &mut impl FnMut(&str, &mut String, bool)) {
+fn visit(value: &mut Value, pointer: &Pointer, each: &mut impl FnMut(&Pointer, &mut String, bool)) {
     match value {
-        Value::String(text) => each(pointer, text, ends_in_image(pointer)),
+        Value::String(text) => each(pointer, text, ends_in_image(pointer.as_str())),
         Value::Array(list) => {
             for (index, item) in list.iter_mut().enumerate() {
-                visit(item, &format!("{pointer}/{index}"), each);
+                visit(item, &pointer.with_trailing_token(index), each);
             }
         }
         Value::Object(map) => {
             let name = map.get("name").and_then(Value::as_str);
             let variable = name.is_some_and(ends_in_image);
             for (field, value) in map.iter_mut().filter(|(field, _)| *field != "metadata") {
+                let pointer = pointer.with_trailing_token(field);
                 match value {
                     Value::String(text) if variable && field == "value" => {
-                        each(&child(pointer, field), text, true);
+                        each(&pointer, text, true);
                     }
-                    _ => visit(value, &child(pointer, field), each),
+                    _ => visit(value, &pointer, each),
                 }
             }
         }
@@ -68,8 +73,10 @@ fn visit(value: &mut Value, pointer: &str, each: &mut impl FnMut(&str, &mut Stri
 }
 
 /// Outside a container, a bare word under `image` is as likely to name a disk image.
-fn is_image_field(pointer: &str, text: &str) -> bool {
-    let steps: Vec<_> = pointer.rsplit('/').take(3).collect();
+fn is_image_field(pointer: &Pointer, text: &str) -> bool {
+    let upwards = successors(pointer.split_back(), |(parent, _)| parent.split_back());
+    let tokens: Vec<_> = upwards.map(|(_, token)| token).take(3).collect();
+    let steps: Vec<_> = tokens.iter().map(|token| token.encoded()).collect();
     match steps[..] {
         [
             "image",

@@ -3,6 +3,7 @@
 
 use holdfast_planner::model::object::json::Json;
 use json_patch::PatchOperation;
+use jsonptr::Pointer;
 use serde_json::Value;
 
 use super::patches::Growth;
@@ -27,13 +28,13 @@ pub fn apply(object: &mut Value, operations: &[Value], growth: &mut Growth) -> R
     for (index, written) in operations.iter().enumerate() {
         let (op, path) = (written.text("/op"), written.text("/path"));
         let mut operation = written.clone();
-        if let Some((parent, last)) = path.rsplit_once('/') {
-            match (object.at(parent), last.parse::<isize>()) {
+        if let Some((parent, last)) = Pointer::parse(path).ok().and_then(Pointer::split_back) {
+            match (object.at(parent.as_str()), last.encoded().parse::<isize>()) {
                 (Value::Object(_), _) if op == "replace" => operation.set("/op", "add"),
                 (Value::Array(list), Ok(back @ ..0)) => {
                     let end = list.len() + usize::from(op == "add");
                     if let Some(at) = end.checked_add_signed(back) {
-                        operation.set("/path", format!("{parent}/{at}"));
+                        operation.set("/path", parent.with_trailing_token(at).as_str());
                     }
                 }
                 _ => {}

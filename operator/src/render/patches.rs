@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use holdfast_crds::{InstallationSpec, Patch};
 use holdfast_planner::model::object::{Kind, ObjectKey, json::Json};
+use jsonptr::Pointer;
 use serde_json::Value;
 
 use super::{
@@ -139,7 +140,7 @@ impl Change<'_> {
                 growth.add("", patch)?;
                 let schema = schema(object, context)?;
                 let identity = IDENTITY.map(|field| (field, object.at(field).clone()));
-                *object = merge(object.take(), patch, schema, "")?;
+                *object = merge(object.take(), patch, schema, Pointer::root())?;
                 if object.is_null() {
                     return Ok(());
                 }
@@ -172,7 +173,7 @@ pub struct Growth(usize);
 
 impl Growth {
     pub fn add(&mut self, pointer: &str, value: &Value) -> Result<(), String> {
-        self.weigh(value, pointer.matches('/').count())
+        self.weigh(value, Pointer::parse(pointer).map_or(0, Pointer::count))
     }
 
     fn weigh(&mut self, value: &Value, depth: usize) -> Result<(), String> {

@@ -1,9 +1,10 @@
-//! Label selectors in their text form, such as `app=csi,tier notin (edge),!legacy`.
+//! Parses label selectors such as `app=csi,tier notin (edge),!legacy`. kube's `Selector` prints and
+//! matches them, but has no parser.
 
 use std::sync::LazyLock;
 
-use regex::Regex;
-use serde_json::Value;
+use kube::core::{Expression, Selector};
+use regex::{Captures, Regex};
 
 static REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?x) ^\s* (?:
@@ -16,52 +17,41 @@ static REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is valid")
 });
 
-pub struct Selector(Vec<Requirement>);
-
-struct Requirement {
-    key: String,
-    /// `None` stands for any value.
-    values: Option<Vec<String>>,
-    negated: bool,
+pub fn parse(text: &str) -> Option<Selector> {
+    let (mut rest, mut selector) = (text.trim(), Selector::default());
+    while !rest.is_empty() {
+        let found = REQUIREMENT.captures(rest)?;
+        selector.extend(expression(&found));
+        rest = &rest[found[0].len()..];
+    }
+    Some(selector)
 }
 
-impl Selector {
-    pub fn parse(text: &str) -> Option<Self> {
-        let (mut rest, mut requirements) = (text.trim(), Vec::new());
-        while !rest.is_empty() {
-            let found = REQUIREMENT.captures(rest)?;
-            let either = |a, b| found.name(a).or(found.name(b)).map(|part| part.as_str());
-            let values = either("value", "values").map(|values| values.split(','));
-            requirements.push(Requirement {
-                key: either("absent", "key")?.into(),
-                values: values.map(|values| values.map(|value| value.trim().into()).collect()),
-                negated: found.name("absent").is_some()
-                    || matches!(either("sign", "word"), Some("!=" | "notin")),
-            });
-            rest = &rest[found[0].len()..];
-        }
-        Some(Self(requirements))
-    }
-
-    pub fn matches(&self, labels: &Value) -> bool {
-        self.0.iter().all(|wanted| {
-            let listed = |value: &str| {
-                let values = wanted.values.as_ref();
-                values.is_none_or(|values| values.iter().any(|listed| listed == value))
-            };
-            labels[&wanted.key].as_str().is_some_and(listed) != wanted.negated
-        })
+fn expression(found: &Captures) -> Expression {
+    let part = |name| found.name(name).map_or("", |part| part.as_str());
+    let (key, value) = (part("key").into(), part("value").into());
+    let values = part("values").split(',').map(|value| value.trim().into());
+    match (part("absent"), part("sign"), part("word")) {
+        ("", "", "") => Expression::Exists(key),
+        ("", "", "in") => Expression::In(key, values.collect()),
+        ("", "", _) => Expression::NotIn(key, values.collect()),
+        ("", "!=", _) => Expression::NotEqual(key, value),
+        ("", _, _) => Expression::Equal(key, value),
+        (absent, ..) => Expression::DoesNotExist(absent.into()),
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use kube::core::SelectorExt;
+
     use super::*;
 
     #[test]
-    fn every_form_of_requirement_selects_as_in_kubernetes() {
-        let labels = serde_json::json!({"a.io/app": "csi", "tier": "node"});
-        let matches = |text| Selector::parse(text).unwrap().matches(&labels);
+    fn every_sort_of_requirement_selects_as_in_kubernetes() {
+        let labels = [("a.io/app", "csi"), ("tier", "node")];
+        let labels = labels.map(|(key, value)| (key.into(), value.into())).into();
+        let matches = |text| parse(text).unwrap().matches(&labels);
         for text in [
             "",
             "a.io/app=csi, tier == node",
@@ -75,7 +65,7 @@ mod tests {
             assert!(!matches(text), "{text}");
         }
         for text in ["a: b", "a in b", "=b", "a=b c", ","] {
-            assert!(Selector::parse(text).is_none(), "{text}");
+            assert!(parse(text).is_none(), "{text}");
         }
     }
 }

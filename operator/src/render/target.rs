@@ -4,10 +4,11 @@ use std::fmt;
 
 use holdfast_crds::Target;
 use holdfast_planner::model::object::{group_of, json::Json};
+use kube::core::{Selector, SelectorExt};
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Object, selector::Selector};
+use super::{Object, selector};
 
 pub struct Matcher<'a> {
     target: &'a Target,
@@ -23,7 +24,7 @@ pub struct Matcher<'a> {
 impl<'a> Matcher<'a> {
     pub fn new(target: &'a Target) -> Result<Self, String> {
         let selector = |field: &str, text: &Option<String>| {
-            let selector = Selector::parse(text.as_deref().unwrap_or_default());
+            let selector = selector::parse(text.as_deref().unwrap_or_default());
             selector.ok_or_else(|| format!("{field} is not a selector such as app=csi,tier!=edge"))
         };
         Ok(Self {
@@ -51,11 +52,14 @@ impl<'a> Matcher<'a> {
         let either = |pattern: &Pattern, field, before| {
             pattern.matches(metadata.text(field)) || pattern.matches(before)
         };
+        let selects = |selector: &Selector, map| {
+            selector.selects_all() || selector.matches(&metadata.strings(map))
+        };
         self.matches_type(&object.value)
             && either(&self.name, "/name", &original.name)
             && either(&self.namespace, "/namespace", &original.namespace)
-            && self.labels.matches(metadata.at("/labels"))
-            && self.annotations.matches(metadata.at("/annotations"))
+            && selects(&self.labels, "/labels")
+            && selects(&self.annotations, "/annotations")
     }
 }
 

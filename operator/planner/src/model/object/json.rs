@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jsonptr::{Pointer, Token};
 use serde_json::{Map, Value};
 
 pub trait Json {
@@ -41,26 +42,27 @@ pub trait Json {
 
 impl Json for Value {
     fn at(&self, pointer: &str) -> &Value {
-        // `Value::pointer` allocates twice for each step, to undo escapes that few pointers have.
-        let found = match pointer.contains('~') {
-            true => self.pointer(pointer),
-            false => (pointer.split('/').skip(1)).try_fold(self, |place, step| match place {
-                Value::Array(list) => list.get(step.parse::<usize>().ok()?),
-                _ => place.get(step),
-            }),
-        };
+        let found = Pointer::parse(pointer)
+            .ok()
+            .and_then(|it| it.resolve(self).ok());
         found.unwrap_or(&Value::Null)
     }
 
+    // `Pointer::assign` would replace a scalar that is in the way, and make a list for the key `0`.
     fn set(&mut self, pointer: &str, value: impl Into<Value>) {
+        let Ok(pointer) = Pointer::parse(pointer) else {
+            return;
+        };
         let mut place = self;
-        for step in steps(pointer) {
+        for token in pointer.tokens() {
             if place.is_null() {
                 *place = Map::new().into();
             }
             let next = match place {
-                Value::Object(map) => Some(map.entry(step).or_insert(Value::Null)),
-                Value::Array(list) => step.parse().ok().and_then(|at: usize| list.get_mut(at)),
+                Value::Object(map) => Some(map.entry(token.decoded()).or_insert(Value::Null)),
+                Value::Array(list) => (token.to_index().ok())
+                    .and_then(|index| index.for_len(list.len()).ok())
+                    .map(|index| &mut list[index]),
                 _ => None,
             };
             let Some(next) = next else { return };
@@ -70,24 +72,58 @@ impl Json for Value {
     }
 
     fn unset(&mut self, pointer: &str) -> Option<Value> {
-        let (parent, _) = pointer.rsplit_once('/')?;
-        let field = steps(pointer).last()?;
-        self.pointer_mut(parent)?.as_object_mut()?.remove(&field)
+        let (parent, field) = Pointer::parse(pointer).ok()?.split_back()?;
+        let map = parent.resolve_mut(self).ok()?.as_object_mut()?;
+        map.remove(&*field.decoded())
     }
 }
 
 /// The keys and indices that make up a pointer.
 pub fn steps(pointer: &str) -> impl Iterator<Item = String> {
-    let steps = pointer.split('/').skip(1);
-    steps.map(|step| step.replace("~1", "/").replace("~0", "~"))
+    let tokens = Pointer::parse(pointer).into_iter().flatten();
+    tokens.map(|token| token.decoded().into_owned())
 }
 
 /// The pointer to `key` in the map at `parent`.
 pub fn child(parent: &str, key: &str) -> String {
-    format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
+    format!("{parent}/{}", Token::new(key).encoded())
 }
 
 /// The pointer to one of an object's labels.
 pub fn label(key: &str) -> String {
     child("/metadata/labels", key)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn set_makes_maps_and_destroys_nothing_on_its_way() {
+        for (before, pointer, after) in [
+            (json!({}), "/data/0", json!({"data": {"0": 1}})),
+            (json!({"a": null}), "/a/b~1c~0", json!({"a": {"b/c~": 1}})),
+            (json!([{}]), "/0/a", json!([{"a": 1}])),
+            (json!([0]), "/1", json!([0])),
+            (json!([0]), "/-", json!([0])),
+            (json!({"a": "text"}), "/a/b", json!({"a": "text"})),
+            (json!({}), "no-pointer", json!({})),
+        ] {
+            let mut value = before;
+            value.set(pointer, 1);
+            assert_eq!(value, after, "{pointer}");
+        }
+    }
+
+    #[test]
+    fn a_key_with_a_slash_or_a_tilde_is_one_step() {
+        let (key, pointer) = ("a.io/~1", child("/list/0", "a.io/~1"));
+        assert_eq!(Vec::from_iter(steps(&pointer)), ["list", "0", key]);
+        let mut value = json!({"list": [{key: 1}]});
+        assert_eq!(value.count(&pointer), 1);
+        assert_eq!(value.unset(&pointer), Some(json!(1)));
+        assert_eq!(value.unset("/list/0"), None);
+    }
 }
