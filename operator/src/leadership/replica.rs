@@ -69,13 +69,13 @@ impl Replica {
         let Some(name) = controller(&pod, "ReplicaSet") else {
             return only(staying);
         };
-        let Some(own) = self.get("/apis/apps/v1", "replicasets", name).await? else {
+        let Some(own) = self.get("/apis/apps/v1", "replicasets", &name).await? else {
             return only(false);
         };
         let Some(name) = controller(&own, "Deployment") else {
             return only(staying);
         };
-        let Some(deployment) = self.get("/apis/apps/v1", "deployments", name).await? else {
+        let Some(deployment) = self.get("/apis/apps/v1", "deployments", &name).await? else {
             return only(false);
         };
 
@@ -99,7 +99,7 @@ impl Replica {
         Ok(ReplicaState {
             current: staying && is_present(&own),
             successor,
-            deployment: Some(Kind::Deployment.key(&self.namespace, name)),
+            deployment: Some(Kind::Deployment.key(&self.namespace, &name)),
         })
     }
 
@@ -120,9 +120,10 @@ impl Replica {
     }
 }
 
-fn controller<'a>(object: &'a Value, kind: &str) -> Option<&'a str> {
-    let owner = controller_of(object);
-    (owner.text("/kind") == kind).then(|| owner.text("/name"))
+/// The name of the object's controller, if that is of this kind.
+fn controller(object: &Value, kind: &str) -> Option<String> {
+    let owner = controller_of(object)?;
+    (owner.kind == kind).then_some(owner.name)
 }
 
 /// Tells whether this replica should give way, each time that its Deployment changes.

@@ -4,6 +4,8 @@ pub mod csi;
 pub mod hooks;
 pub mod json;
 mod kind;
+pub(super) mod lenient;
+mod pod_spec;
 pub mod quantity;
 pub mod references;
 

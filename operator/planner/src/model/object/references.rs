@@ -3,11 +3,14 @@
 use std::collections::BTreeSet;
 
 use holdfast_crds::KindRef;
+use kube_core::{Selector, SelectorExt};
 use serde_json::Value;
 
 use super::{
     Kind, Manifest, ObjectKey, csi,
     json::{self, Json},
+    lenient,
+    pod_spec::{Container, PodSpec, Volume, VolumeSource},
 };
 
 /// Where a pod spec says which nodes it can run on.
@@ -36,44 +39,37 @@ pub fn used_by_pod(namespace: &str, spec: &Value) -> BTreeSet<ObjectKey> {
             used.insert(kind.key(namespace, name));
         }
     };
-    add(Kind::PriorityClass, "", spec.text("/priorityClassName"));
-    add(Kind::RuntimeClass, "", spec.text("/runtimeClassName"));
-    for secret in spec.items("/imagePullSecrets") {
-        add(Kind::Secret, namespace, secret.text("/name"));
+    let pod: PodSpec = lenient::read(spec);
+    add(Kind::PriorityClass, "", pod.priority_class_name);
+    add(Kind::RuntimeClass, "", pod.runtime_class_name);
+    for secret in pod.image_pull_secrets {
+        add(Kind::Secret, namespace, secret.name);
     }
-    for container in containers(spec) {
-        for env in container.items("/env") {
-            let from = env.at("/valueFrom");
-            add(
-                Kind::ConfigMap,
-                namespace,
-                from.text("/configMapKeyRef/name"),
-            );
-            add(Kind::Secret, namespace, from.text("/secretKeyRef/name"));
+    for container in containers(spec).map(lenient::read::<Container>) {
+        for from in container.env.into_iter().filter_map(|env| env.value_from) {
+            add(Kind::ConfigMap, namespace, from.config_map_key_ref.name);
+            add(Kind::Secret, namespace, from.secret_key_ref.name);
         }
-        for from in container.items("/envFrom") {
-            add(Kind::ConfigMap, namespace, from.text("/configMapRef/name"));
-            add(Kind::Secret, namespace, from.text("/secretRef/name"));
+        for from in container.env_from {
+            add(Kind::ConfigMap, namespace, from.config_map_ref.name);
+            add(Kind::Secret, namespace, from.secret_ref.name);
         }
     }
-    for volume in spec.items("/volumes") {
-        add(Kind::CSIDriver, "", csi::driver_of(volume));
-        let claim = volume.text("/persistentVolumeClaim/claimName");
+    for untyped in spec.items("/volumes") {
+        add(Kind::CSIDriver, "", csi::driver_of(untyped));
+        let volume: Volume = lenient::read(untyped);
+        let claim = volume.persistent_volume_claim.claim_name;
         add(Kind::PersistentVolumeClaim, namespace, claim);
-        add(Kind::ConfigMap, namespace, volume.text("/configMap/name"));
-        for source in volume.items("/projected/sources") {
-            add(Kind::ConfigMap, namespace, source.text("/configMap/name"));
-            add(Kind::Secret, namespace, source.text("/secret/name"));
+        add(Kind::ConfigMap, namespace, volume.config_map.name);
+        for source in volume.projected.sources {
+            add(Kind::ConfigMap, namespace, source.config_map.name);
+            add(Kind::Secret, namespace, source.secret.name);
         }
-        // Secret volumes and the storage plugins all name their Secret in one of these ways.
-        for source in volume.as_object().into_iter().flat_map(|v| v.values()) {
-            for field in [
-                "/secretName",
-                "/secretRef/name",
-                "/nodePublishSecretRef/name",
-            ] {
-                add(Kind::Secret, namespace, source.text(field));
-            }
+        let sources = untyped.as_object().into_iter().flat_map(|it| it.values());
+        for source in sources.map(lenient::read::<VolumeSource>) {
+            add(Kind::Secret, namespace, source.secret_name);
+            add(Kind::Secret, namespace, source.secret_ref.name);
+            add(Kind::Secret, namespace, source.node_publish_secret_ref.name);
         }
     }
     used
@@ -203,25 +199,28 @@ pub fn webhook_services<'a>(
 
 /// Whether `service` sends its traffic to the pods of `workload`.
 pub fn serves(workload: &Manifest, service: &Manifest) -> bool {
-    let selector = service.body().strings("/spec/selector");
+    let selector = Selector::from_iter(service.body().strings("/spec/selector"));
     let labels = workload.body().strings("/spec/template/metadata/labels");
     workload.key.namespace == service.key.namespace
-        && !selector.is_empty()
-        && selector.iter().all(|(k, v)| labels.get(k) == Some(v))
+        && !selector.selects_all()
+        && selector.matches(&labels)
 }
 
 #[cfg(test)]
 mod tests {
+    use k8s_openapi::api::core::v1;
     use serde_json::json;
 
-    use super::*;
+    use super::{lenient::assert_fields_of, *};
 
     #[test]
     fn p2_every_way_that_a_pod_names_an_object_counts() {
         let spec = json!({
             "serviceAccountName": "account",
+            "priorityClassName": "priority",
+            "runtimeClassName": "runtime",
             "imagePullSecrets": [{"name": "pull"}],
-            "initContainers": [{"envFrom": [{"configMapRef": {"name": "env-from"}}]}],
+            "initContainers": [{"envFrom": [{"configMapRef": {"name": "env-from"}}, {"secretRef": {"name": "env-from"}}]}],
             "containers": [{"env": [{"valueFrom": {"secretKeyRef": {"name": "env"}}}]}],
             "ephemeralContainers": [{"env": [{"valueFrom": {"configMapKeyRef": {"name": "debug"}}}]}],
             "volumes": [
@@ -229,9 +228,11 @@ mod tests {
                 {"secret": {"secretName": "volume"}},
                 {"projected": {"sources": [{"secret": {"name": "projected"}}, {"configMap": {"name": "projected"}}]}},
                 {"csi": {"driver": "driver", "nodePublishSecretRef": {"name": "publish"}}},
+                {"persistentVolumeClaim": {"claimName": "claim"}},
                 {"iscsi": {"secretRef": {"name": "chap"}}},
             ],
         });
+        assert_fields_of::<v1::PodSpec>(&spec);
         let used: Vec<_> = used_by_pod("n", &spec)
             .iter()
             .map(|k| k.to_string())
@@ -243,13 +244,17 @@ mod tests {
                 "ConfigMap n/env-from",
                 "ConfigMap n/projected",
                 "ConfigMap n/volume",
+                "PersistentVolumeClaim n/claim",
                 "Secret n/chap",
                 "Secret n/env",
+                "Secret n/env-from",
                 "Secret n/projected",
                 "Secret n/publish",
                 "Secret n/pull",
                 "Secret n/volume",
                 "ServiceAccount n/account",
+                "RuntimeClass runtime",
+                "PriorityClass priority",
                 "CSIDriver driver",
             ]
         );

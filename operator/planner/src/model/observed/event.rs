@@ -1,8 +1,9 @@
 //! The summary of an Event. Only its Events say what a pod that has no container yet is waiting for.
 
+use serde::Deserialize;
 use serde_json::Value;
 
-use crate::model::object::json::Json;
+use crate::model::object::lenient;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
@@ -13,13 +14,22 @@ pub struct Event {
     pub count: usize,
 }
 
+#[derive(Deserialize)]
+struct Fields<'a> {
+    reason: &'a str,
+    message: &'a str,
+    r#type: &'a str,
+    count: usize,
+}
+
 impl Event {
-    pub fn read(event: &Value) -> Self {
+    pub(super) fn read(event: &Value) -> Self {
+        let event: Fields = lenient::read(event);
         Self {
-            reason: event.text("/reason").into(),
-            message: event.text("/message").into(),
-            is_warning: event.text("/type") == "Warning",
-            count: event.count("/count").max(1),
+            reason: event.reason.into(),
+            message: event.message.into(),
+            is_warning: event.r#type == "Warning",
+            count: event.count.max(1),
         }
     }
 }

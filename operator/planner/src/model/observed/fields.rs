@@ -5,9 +5,10 @@
 
 use serde_json::{Map, Value};
 
-use crate::model::{
-    labels,
-    object::json::{self, Json},
+use super::metadata::ManagedFieldsEntry;
+use crate::model::object::{
+    json::{self, Json},
+    lenient,
 };
 
 /// A way into an entry's tree.
@@ -16,18 +17,14 @@ pub type FieldPath = Vec<String>;
 /// The entries for the object itself, rather than for its status or scale.
 pub fn entries(object: &Value) -> impl Iterator<Item = &Value> {
     let entries = object.items("/metadata/managedFields").iter();
-    entries.filter(|entry| entry.text("/subresource").is_empty())
+    entries.filter(|entry| lenient::read::<ManagedFieldsEntry>(entry).is_for_object())
 }
 
 /// The fields that we have applied and still own.
 pub fn ours(object: &Value) -> Option<&Value> {
-    our_entry(object)?.get("fieldsV1")
-}
-
-pub fn our_entry(object: &Value) -> Option<&Value> {
-    let is_ours =
-        |e: &&Value| e.text("/manager") == labels::MANAGER && e.text("/operation") == "Apply";
-    entries(object).find(is_ours)
+    let mut entries = object.items("/metadata/managedFields").iter();
+    let ours = entries.find(|entry| lenient::read::<ManagedFieldsEntry>(entry).is_our_apply());
+    ours?.get("fieldsV1")
 }
 
 /// An entry's tree. An apply of `stringData` is recorded under that name, though the object only has
@@ -40,14 +37,6 @@ pub fn owned_by(entry: &Value) -> Value {
         }
     }
     tree
-}
-
-pub fn last_other_manager(object: &Value) -> Option<&str> {
-    (object.items("/metadata/managedFields").iter())
-        .filter(|entry| entry.text("/subresource") != "status")
-        .filter(|entry| ![labels::MANAGER, labels::PATCH_MANAGER].contains(&entry.text("/manager")))
-        .max_by_key(|entry| entry.text("/time"))
-        .map(|entry| entry.text("/manager"))
 }
 
 /// Every path in a tree that ends at something owned.

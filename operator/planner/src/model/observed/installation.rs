@@ -5,7 +5,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::model::object::json::Json;
+use super::metadata::Metadata;
+use crate::model::object::{json::Json, lenient};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stored {
@@ -22,13 +23,10 @@ impl Stored {
             Ok(status) => (status, read_spec(object.at("/spec"))),
             Err(error) => (bare_status(object), Err(format!("status: {error}"))),
         };
-        let finalizers = object.items("/metadata/finalizers").iter();
+        let meta: Metadata = lenient::read(&object["metadata"]);
         Self {
-            generation: object
-                .at("/metadata/generation")
-                .as_i64()
-                .unwrap_or_default(),
-            finalizers: finalizers.map(|name| name.text("").into()).collect(),
+            generation: meta.generation as i64,
+            finalizers: meta.finalizers.into_iter().map(Into::into).collect(),
             spec,
             status,
         }

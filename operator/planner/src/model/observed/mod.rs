@@ -1,12 +1,16 @@
 //! What is known of the objects in the cluster: small summaries, so that memory stays small.
 
+mod crd;
 mod event;
 pub mod fields;
 mod installation;
+mod metadata;
 mod node;
 mod pod;
 mod refusal;
 pub mod revision_secrets;
+#[cfg(test)]
+mod tests;
 mod workload;
 
 use std::{
@@ -15,16 +19,18 @@ use std::{
 };
 
 use holdfast_crds::KindRef;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::model::{
     labels,
-    object::{Kind, ObjectKey, hooks, json::Json, references},
+    object::{Kind, ObjectKey, hooks, lenient, references},
 };
+use metadata::{Conditions, Metadata, OwnerEntry};
 
+pub use crd::Crd;
 pub use event::Event;
 pub use installation::Stored;
 pub use node::{Node, NodeState, Taint};
@@ -62,8 +68,7 @@ pub struct Live {
     pub summary: Summary,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq)]
 pub struct OwnerReference {
     pub api_version: String,
     pub kind: String,
@@ -93,18 +98,6 @@ pub enum Summary {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Crd {
-    /// Why it is not Established yet.
-    pub complaint: Option<String>,
-    pub stored_versions: Vec<String>,
-    /// The versions at which its objects can be read.
-    pub served: Vec<KindRef>,
-    /// Whether a webhook converts its objects between versions.
-    pub converted: bool,
-    pub uses: BTreeSet<ObjectKey>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
 pub struct Template {
     pub owner_uid: String,
     pub revision: usize,
@@ -130,42 +123,33 @@ impl Live {
 
     /// The kind is given apart, as the items of a list do not state theirs.
     pub fn read(kind: &KindRef, object: &Value) -> Self {
-        let meta = object.at("/metadata");
-        let (namespace, name) = (meta.text("/namespace"), meta.text("/name"));
-        let key = ObjectKey::new(&kind.api_version, &kind.kind, namespace, name);
-        let entries = |map| meta.at(map).as_object().into_iter().flatten();
-        let is_annotation = |key: &str| labels::ANNOTATIONS.contains(&key);
-        let marks = entries("/labels")
-            .filter(|(key, _)| key.starts_with("holdfast.dev/") && !is_annotation(key))
-            .chain(entries("/annotations").filter(|(key, _)| is_annotation(key)))
-            .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.into())));
-        let created = time(meta, "/creationTimestamp").unwrap_or_default();
-        let writes = meta.items("/managedFields").iter();
-        let grace = SignedDuration::from_secs(meta.count("/deletionGracePeriodSeconds") as i64);
-        let owners = meta
-            .items("/ownerReferences")
-            .iter()
-            .filter(|_| key.class() != Kind::Pod);
+        let meta: Metadata = lenient::read(&object["metadata"]);
+        let key = ObjectKey::new(&kind.api_version, &kind.kind, meta.namespace, meta.name);
+        let class = key.class();
+        let created = meta.creation_timestamp.unwrap_or_default();
+        let writes = || meta.managed_fields.iter();
+        let our_apply = writes().find(|entry| entry.is_our_apply());
+        let owners = meta.owner_references.iter().filter(|_| class != Kind::Pod);
         Self {
+            key,
             api_version: kind.api_version.clone(),
-            uid: meta.text("/uid").into(),
-            version: meta.text("/resourceVersion").into(),
+            uid: meta.uid.into(),
+            version: meta.resource_version.into(),
             created,
-            deleted: time(meta, "/deletionTimestamp").and_then(|due| due.checked_sub(grace).ok()),
-            applied: fields::our_entry(object).and_then(|entry| time(entry, "/time")),
-            modified: writes
-                .filter_map(|entry| time(entry, "/time"))
+            deleting: meta.deletion_timestamp.is_some(),
+            deleted: meta.deleted(),
+            applied: our_apply.and_then(|entry| entry.time),
+            modified: writes()
+                .filter_map(|entry| entry.time)
                 .fold(created, Timestamp::max),
             keep: hooks::is_kept(object),
-            owners: owners
-                .filter_map(|it| OwnerReference::deserialize(it).ok())
-                .collect(),
-            deleting: !meta.at("/deletionTimestamp").is_null(),
-            marks: marks.collect(),
-            fields: fields::ours(object).map(Value::to_string),
-            other_manager: fields::last_other_manager(object).map(Into::into),
-            summary: Summary::read(key.class(), object),
-            key,
+            owners: owners.map(OwnerReference::from).collect(),
+            marks: meta.marks(),
+            fields: our_apply
+                .and_then(|_| fields::ours(object))
+                .map(Value::to_string),
+            other_manager: meta.last_other_manager().map(Into::into),
+            summary: Summary::read(class, &meta, object),
         }
     }
 
@@ -255,109 +239,102 @@ impl Live {
     }
 }
 
+impl From<&OwnerEntry<'_>> for OwnerReference {
+    fn from(owner: &OwnerEntry) -> Self {
+        Self {
+            api_version: owner.api_version.into(),
+            kind: owner.kind.into(),
+            name: owner.name.into(),
+            uid: owner.uid.into(),
+        }
+    }
+}
+
+/// The object that controls this one, if any does.
+pub fn controller_of(object: &Value) -> Option<OwnerReference> {
+    let meta: Metadata = lenient::read(&object["metadata"]);
+    meta.controller().map(Into::into)
+}
+
+/// The one field that matters in the spec of a claim, an Ingress, a Service or a PodDisruptionBudget.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spec<'a> {
+    storage_class_name: &'a str,
+    ingress_class_name: &'a str,
+    r#type: &'a str,
+    selector: Value,
+}
+
+/// The status of a Service or an APIService.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Status<'a> {
+    load_balancer: LoadBalancer,
+    #[serde(borrow)]
+    conditions: Conditions<'a>,
+}
+
+#[derive(Deserialize)]
+struct LoadBalancer {
+    ingress: Vec<lenient::Present>,
+}
+
 impl Summary {
-    fn read(kind: Kind, object: &Value) -> Self {
-        let calls = || references::called_services(kind, object);
-        let classed = |class: Kind, field| Self::Link {
-            uses: BTreeSet::from([class.key("", object.text(field))]),
+    fn read(kind: Kind, meta: &Metadata, object: &Value) -> Self {
+        let spec = || lenient::read::<Spec>(&object["spec"]);
+        let status = || lenient::read::<Status>(&object["status"]);
+        let classed = |class: Kind, name| Self::Link {
+            uses: BTreeSet::from([class.key("", name)]),
             complaint: None,
         };
         match kind {
-            Kind::Pod => Self::Pod(Box::new(Pod::read(object))),
-            Kind::Node => Self::Node(Node::read(object)),
+            Kind::Pod => Self::Pod(Box::new(Pod::read(meta, object))),
+            Kind::Node => Self::Node(Node::read(meta, object)),
             Kind::Installation => Self::Installation(Arc::new(Stored::read(object))),
-            Kind::CustomResourceDefinition => Self::Crd(Crd {
-                complaint: unmet(object, "NamesAccepted").or_else(|| unmet(object, "Established")),
-                stored_versions: (object.items("/status/storedVersions").iter())
-                    .map(|version| version.text("").into())
-                    .collect(),
-                served: references::served_by_crd(object).collect(),
-                converted: references::is_converted(object),
-                uses: calls(),
-            }),
+            Kind::CustomResourceDefinition => Self::Crd(Crd::read(object)),
             Kind::PodDisruptionBudget => {
-                Self::Selector(LabelSelector::deserialize(object.at("/spec/selector")).ok())
+                Self::Selector(LabelSelector::deserialize(&spec().selector).ok())
             }
             Kind::Event => Self::Event(Event::read(object)),
-            Kind::PersistentVolumeClaim => classed(Kind::StorageClass, "/spec/storageClassName"),
-            Kind::Ingress => classed(Kind::IngressClass, "/spec/ingressClassName"),
-            Kind::ReplicaSet | Kind::ControllerRevision => Self::Template(Template::read(object)),
+            Kind::PersistentVolumeClaim => classed(Kind::StorageClass, spec().storage_class_name),
+            Kind::Ingress => classed(Kind::IngressClass, spec().ingress_class_name),
+            Kind::ReplicaSet | Kind::ControllerRevision => {
+                Self::Template(Template::read(meta, object))
+            }
             Kind::PersistentVolume => Self::Link {
                 uses: references::used_by_volume(object),
                 complaint: None,
             },
             Kind::Service => Self::Link {
                 uses: BTreeSet::new(),
-                complaint: (object.text("/spec/type") == "LoadBalancer"
-                    && object.items("/status/loadBalancer/ingress").is_empty())
+                complaint: (spec().r#type == "LoadBalancer"
+                    && status().load_balancer.ingress.is_empty())
                 .then(|| "its load balancer has no address".into()),
             },
             _ if kind.is_webhook_or_api_service() => Self::Link {
-                uses: calls(),
-                complaint: unmet(object, "Available").filter(|_| kind == Kind::APIService),
+                uses: references::called_services(kind, object),
+                complaint: (status().conditions.unmet("Available"))
+                    .filter(|_| kind == Kind::APIService),
             },
-            _ if kind.is_workload() => Self::Workload(Box::new(Workload::read(kind, object))),
+            _ if kind.is_workload() => Self::Workload(Box::new(Workload::read(kind, meta, object))),
             _ => Self::None,
         }
     }
 }
 
 impl Template {
-    fn read(object: &Value) -> Self {
-        let annotated = object.text("/metadata/annotations/deployment.kubernetes.io~1revision");
+    fn read(meta: &Metadata, object: &Value) -> Self {
+        #[derive(Deserialize)]
+        struct ControllerRevision {
+            revision: Option<usize>,
+        }
+        let stated = lenient::read::<ControllerRevision>(object).revision;
+        let annotated = meta.annotations.get("deployment.kubernetes.io/revision");
         Self {
-            owner_uid: controller_of(object).text("/uid").into(),
-            revision: match object.at("/revision").as_u64() {
-                Some(revision) => revision as usize,
-                None => annotated.parse().unwrap_or_default(),
-            },
-            hash: template_hash(object),
+            owner_uid: meta.controller().map_or("", |owner| owner.uid).into(),
+            revision: stated.or_else(|| annotated?.parse().ok()).unwrap_or(0),
+            hash: meta.template_hash().into(),
         }
     }
-}
-
-/// The label by which a workload's controller tells its pod templates apart.
-fn template_hash(object: &Value) -> String {
-    let labels = object.at("/metadata/labels");
-    let hash = labels.get("controller-revision-hash");
-    let hash = hash.unwrap_or(labels.at("/pod-template-hash"));
-    hash.text("").into()
-}
-
-pub fn controller_of(object: &Value) -> &Value {
-    let mut owners = object.items("/metadata/ownerReferences").iter();
-    let controller = owners.find(|owner| owner.at("/controller") == true);
-    controller.unwrap_or(&Value::Null)
-}
-
-fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
-    let mut conditions = object.items("/status/conditions").iter();
-    let named = conditions.find(|condition| condition.text("/type") == name);
-    named.unwrap_or(&Value::Null)
-}
-
-/// Says that a condition is not true, and why if the object does.
-fn unmet(object: &Value, name: &str) -> Option<String> {
-    let condition = condition(object, name);
-    (condition.text("/status") != "True").then(|| match condition.text("/message") {
-        "" => format!("it is not {name} yet"),
-        message => format!("it is not {name}: {message}"),
-    })
-}
-
-fn time(object: &Value, pointer: &str) -> Option<Timestamp> {
-    object.text(pointer).parse().ok()
-}
-
-/// How far the apiserver's clock is ahead of a node's. The kubelet's last write to `field` of the
-/// status has the apiserver's time in `managedFields`, and `newest` is the node's time in what it wrote.
-fn clock_offset(object: &Value, field: &str, newest: Option<Timestamp>) -> SignedDuration {
-    let writes = (object.items("/metadata/managedFields").iter())
-        .filter(|entry| entry.text("/subresource") == "status" && entry.at(field).is_object());
-    let written = writes.filter_map(|entry| time(entry, "/time")).max();
-    written
-        .zip(newest)
-        .map_or(SignedDuration::ZERO, |(written, newest)| {
-            written.duration_since(newest)
-        })
 }

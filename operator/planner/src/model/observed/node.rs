@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::{clock_offset, condition, time};
-use crate::model::object::{json::Json, quantity::quantity};
+use super::metadata::{Conditions, Metadata};
+use crate::model::object::{lenient, quantity::quantity};
 
 /// How the keys of the taints begin that autoscalers and clouds put on a node before they take it.
 const REMOVAL_TAINTS: [&str; 7] = [
@@ -52,50 +53,76 @@ pub enum NodeState {
     Down,
 }
 
+#[derive(Deserialize)]
+struct Spec<'a> {
+    unschedulable: bool,
+    #[serde(borrow)]
+    taints: Vec<TaintEntry<'a>>,
+}
+
+#[derive(Deserialize)]
+struct TaintEntry<'a> {
+    key: &'a str,
+    value: &'a str,
+    effect: &'a str,
+}
+
+#[derive(Deserialize)]
+struct Status<'a> {
+    #[serde(borrow)]
+    conditions: Conditions<'a>,
+    allocatable: Allocatable,
+}
+
+#[derive(Deserialize)]
+struct Allocatable {
+    cpu: Value,
+    memory: Value,
+}
+
 impl Node {
-    pub fn read(node: &Value) -> Self {
-        let ready = condition(node, "Ready");
-        let state = match ready.text("/status") {
+    pub(super) fn read(meta: &Metadata, node: &Value) -> Self {
+        let spec: Spec = lenient::read(&node["spec"]);
+        let status: Status = lenient::read(&node["status"]);
+        let ready = status.conditions.get("Ready");
+        let state = match ready.status {
             "True" => NodeState::Up,
-            "False" if ready.text("/message").contains("NetworkPluginNotReady") => {
-                NodeState::NoNetwork
-            }
+            "False" if ready.message.contains("NetworkPluginNotReady") => NodeState::NoNetwork,
             _ => NodeState::Down,
         };
         // `Unknown` is written by the control plane, and the rest by the kubelet.
-        let offset = clock_offset(
-            node,
-            "/fieldsV1/f:status/f:conditions",
-            time(ready, "/lastHeartbeatTime"),
-        );
-        let is_skewed = ready.text("/status") != "Unknown" && offset.abs() >= SAME_CLOCK;
-        let since = time(ready, "/lastTransitionTime").and_then(|since| {
+        let offset = meta.clock_offset(|it| it.conditions.is_some(), ready.last_heartbeat_time);
+        let is_skewed = ready.status != "Unknown" && offset.abs() >= SAME_CLOCK;
+        let since = ready.last_transition_time.and_then(|since| {
             if is_skewed {
                 since.checked_add(offset).ok()
             } else {
                 Some(since)
             }
         });
-        let taints = node.items("/spec/taints").iter().map(|taint| Taint {
-            key: taint.text("/key").into(),
-            value: taint.text("/value").into(),
-            effect: taint.text("/effect").into(),
-        });
-        let is_removal = |taint: Taint| REMOVAL_TAINTS.iter().any(|key| taint.key.starts_with(key));
-        let lasts = |taint: &Taint| {
+        let is_removal =
+            |taint: &TaintEntry| REMOVAL_TAINTS.iter().any(|key| taint.key.starts_with(key));
+        let lasting = spec.taints.iter().filter(|taint| {
             taint.effect != "PreferNoSchedule" && !taint.key.starts_with("node.kubernetes.io/")
-        };
+        });
+        let taints = lasting.map(|taint| Taint {
+            key: taint.key.into(),
+            value: taint.value.into(),
+            effect: taint.effect.into(),
+        });
         Self {
-            labels: node.strings("/metadata/labels"),
+            labels: (meta.labels.iter())
+                .map(|(&key, &value)| (key.into(), value.into()))
+                .collect(),
             state,
             since: since.unwrap_or(Timestamp::MAX),
-            cordoned: node.at("/spec/unschedulable") == true,
-            leaving: !node.at("/metadata/deletionTimestamp").is_null()
-                || ready.text("/message").contains("node is shutting down")
-                || taints.clone().any(is_removal),
-            taints: taints.filter(lasts).collect(),
-            cpu: quantity(node.at("/status/allocatable/cpu")),
-            memory: quantity(node.at("/status/allocatable/memory")),
+            cordoned: spec.unschedulable,
+            leaving: meta.deletion_timestamp.is_some()
+                || ready.message.contains("node is shutting down")
+                || spec.taints.iter().any(is_removal),
+            taints: taints.collect(),
+            cpu: quantity(&status.allocatable.cpu),
+            memory: quantity(&status.allocatable.memory),
         }
     }
 }

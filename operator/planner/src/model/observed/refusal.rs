@@ -85,13 +85,13 @@ impl Refusal {
         let text = &status.message;
         let causes = status.details.as_ref().map_or(&[][..], |d| &d.causes);
         let is_immutable = |cause: &StatusCause| {
-            // The verdict follows the quoted value, or else comes first, before a diff.
-            let verdict = match cause.message.strip_prefix("Forbidden: ") {
+            // The reason follows the quoted value, or else comes first, before a diff.
+            let reason = match cause.message.strip_prefix("Forbidden: ") {
                 Some(rest) => rest.lines().next(),
                 None => cause.message.rsplit(": ").next(),
             };
-            let verdict = verdict.unwrap_or_default();
-            IMMUTABLE.iter().any(|phrase| verdict.contains(phrase))
+            let reason = reason.unwrap_or_default();
+            IMMUTABLE.iter().any(|phrase| reason.contains(phrase))
         };
         let cause = match status.code {
             409 => Cause::Conflict,
@@ -140,11 +140,14 @@ impl Refusal {
             let plain = BASE64_STANDARD.decode(&encoded).unwrap_or_default();
             let plain = String::from_utf8_lossy(&plain);
             let escaped = plain.escape_debug().to_string();
-            let forms = [encoded.as_str(), &escaped]
+            let spellings = [encoded.as_str(), &escaped]
                 .into_iter()
                 .chain(plain.lines());
-            for form in forms.map(str::trim).filter(|form| !form.is_empty()) {
-                *text = text.replace(form, "***");
+            for spelling in spellings
+                .map(str::trim)
+                .filter(|spelling| !spelling.is_empty())
+            {
+                *text = text.replace(spelling, "***");
             }
         }
     }
@@ -154,7 +157,7 @@ pub fn is_conversion_failure(message: &str) -> bool {
     message.contains("conversion webhook for")
 }
 
-/// Cuts the middle out of a long cause, which has the quoted value there and the verdict last.
+/// Cuts the middle out of a long cause, which has the quoted value there and the reason last.
 fn abridged(message: &str) -> String {
     if message.len() <= 240 {
         return message.into();
@@ -187,7 +190,7 @@ mod tests {
     }
 
     #[test]
-    fn a_diff_after_the_verdict_does_not_hide_it() {
+    fn a_diff_after_the_reason_does_not_hide_it() {
         let cause = (
             "spec",
             "Forbidden: spec is immutable after creation\n- Class: \"a\"",

@@ -1,17 +1,16 @@
 //! The summary of a Deployment, StatefulSet, DaemonSet or Job.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube_core::Selector;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::condition;
+use super::metadata::{Conditions, Metadata};
 use crate::model::{
     labels,
-    object::{
-        Kind,
-        json::{self, Json},
-    },
+    object::{Kind, json::Json, lenient},
 };
 
 pub const WHEN_SCALED: &str = "/spec/persistentVolumeClaimRetentionPolicy/whenScaled";
@@ -64,76 +63,140 @@ pub enum JobState {
     Failed(String),
 }
 
+/// The fields of all four kinds. Each has some of them.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spec<'a> {
+    replicas: usize,
+    min_ready_seconds: usize,
+    paused: bool,
+    suspend: bool,
+    #[serde(borrow)]
+    strategy: UpdateStrategy<'a>,
+    update_strategy: UpdateStrategy<'a>,
+    persistent_volume_claim_retention_policy: Retention<'a>,
+    template: PodTemplate<'a>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct UpdateStrategy<'a> {
+    r#type: &'a str,
+    rolling_update: RollingUpdate,
+}
+
+#[derive(Deserialize)]
+struct RollingUpdate {
+    partition: usize,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Retention<'a> {
+    when_deleted: &'a str,
+    when_scaled: &'a str,
+}
+
+#[derive(Deserialize)]
+struct PodTemplate<'a> {
+    #[serde(borrow)]
+    metadata: PodMetadata<'a>,
+}
+
+#[derive(Deserialize)]
+struct PodMetadata<'a> {
+    #[serde(borrow)]
+    annotations: BTreeMap<&'a str, &'a str>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Status<'a> {
+    observed_generation: usize,
+    conditions: Conditions<'a>,
+    // A DaemonSet's.
+    desired_number_scheduled: usize,
+    current_number_scheduled: usize,
+    updated_number_scheduled: usize,
+    number_available: usize,
+    number_misscheduled: usize,
+    // A Deployment's or a StatefulSet's.
+    replicas: usize,
+    updated_replicas: usize,
+    available_replicas: usize,
+    update_revision: &'a str,
+    current_revision: &'a str,
+}
+
+impl Spec<'_> {
+    fn strategy(&self) -> Strategy {
+        match (self.strategy.r#type, self.update_strategy.r#type) {
+            ("Recreate", _) => Strategy::Recreate,
+            (_, "OnDelete") => Strategy::OnDelete,
+            _ => Strategy::RollingUpdate,
+        }
+    }
+}
+
 impl Strategy {
     pub fn of(workload: &Value) -> Self {
-        let stated = ["/spec/strategy/type", "/spec/updateStrategy/type"].map(|f| workload.text(f));
-        match stated {
-            ["Recreate", _] => Self::Recreate,
-            [_, "OnDelete"] => Self::OnDelete,
-            _ => Self::RollingUpdate,
-        }
+        lenient::read::<Spec>(&workload["spec"]).strategy()
     }
 }
 
 impl Workload {
-    pub fn read(kind: Kind, object: &Value) -> Self {
+    pub(super) fn read(kind: Kind, meta: &Metadata, object: &Value) -> Self {
+        let spec: Spec = lenient::read(&object["spec"]);
+        let status: Status = lenient::read(&object["status"]);
         let [desired, total, updated, available] = match kind {
             Kind::DaemonSet => [
-                "/status/desiredNumberScheduled",
-                "/status/currentNumberScheduled",
-                "/status/updatedNumberScheduled",
-                "/status/numberAvailable",
+                status.desired_number_scheduled,
+                status.current_number_scheduled,
+                status.updated_number_scheduled,
+                status.number_available,
             ],
             _ => [
-                "/spec/replicas",
-                "/status/replicas",
-                "/status/updatedReplicas",
-                "/status/availableReplicas",
+                spec.replicas,
+                status.replicas,
+                status.updated_replicas,
+                status.available_replicas,
             ],
-        }
-        .map(|field| object.count(field));
-        let generation = object.count("/metadata/generation");
-        let observed = object.count("/status/observedGeneration") >= generation;
-        let strategy = Strategy::of(object);
-        let mark = json::child("/spec/template/metadata/annotations", labels::CONFIG);
-        let failure = condition(object, "ReplicaFailure");
+        };
+        let observed = status.observed_generation >= meta.generation;
+        let strategy = spec.strategy();
+        let config_mark = spec.template.metadata.annotations.get(labels::CONFIG);
+        let retention = &spec.persistent_volume_claim_retention_policy;
         Self {
-            generation,
+            generation: meta.generation,
             observed,
             selector: selector_of(kind, object),
             strategy,
             manual: strategy == Strategy::OnDelete
-                || object.at("/spec/paused") == true
-                || object.count("/spec/updateStrategy/rollingUpdate/partition") > 0,
-            min_ready_seconds: object.count("/spec/minReadySeconds"),
-            config_mark: object.at(&mark).as_str().map(Into::into),
+                || spec.paused
+                || spec.update_strategy.rolling_update.partition > 0,
+            min_ready_seconds: spec.min_ready_seconds,
+            config_mark: config_mark.map(|&mark| mark.into()),
             desired,
-            misscheduled: object.count("/status/numberMisscheduled"),
+            misscheduled: status.number_misscheduled,
             updated,
             looks_healthy: observed && [total, updated, available] == [desired; 3],
-            update_revision: object.text("/status/updateRevision").into(),
-            current_revision: object.text("/status/currentRevision").into(),
-            deletes_claims: object.text("/spec/persistentVolumeClaimRetentionPolicy/whenDeleted")
-                == "Delete",
-            scales_claims: object.text(WHEN_SCALED) == "Delete",
+            update_revision: status.update_revision.into(),
+            current_revision: status.current_revision.into(),
+            deletes_claims: retention.when_deleted == "Delete",
+            scales_claims: retention.when_scaled == "Delete",
             total,
-            complaint: (failure.text("/status") == "True").then(|| failure.text("/message").into()),
-            job: job_state(object),
+            complaint: (status.conditions.met("ReplicaFailure")).map(|it| it.message.into()),
+            job: job_state(&spec, &status.conditions),
         }
     }
 }
 
-fn job_state(job: &Value) -> JobState {
-    let holds = |name| Some(condition(job, name)).filter(|c| c.text("/status") == "True");
-    if holds("Complete").is_some() {
+fn job_state(spec: &Spec, conditions: &Conditions) -> JobState {
+    if conditions.met("Complete").is_some() {
         JobState::Complete
-    } else if let Some(failed) = holds("Failed") {
-        JobState::Failed(format!(
-            "{}: {}",
-            failed.text("/reason"),
-            failed.text("/message")
-        ))
-    } else if job.at("/spec/suspend") == true {
+    } else if let Some(failed) = conditions.met("Failed") {
+        JobState::Failed(format!("{}: {}", failed.reason, failed.message))
+    } else if spec.suspend {
         JobState::Suspended
     } else {
         JobState::Running
