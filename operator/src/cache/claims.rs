@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 /// How long a new leader waits for the Installations to claim what they had.
-const PATIENCE: Duration = Duration::from_secs(10);
+const CLAIM_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Claims(Mutex<Table>);
@@ -29,7 +29,7 @@ impl Claims {
     }
 
     pub fn expect(&self, installation: &str) {
-        let until = Instant::now() + PATIENCE;
+        let until = Instant::now() + CLAIM_WAIT;
         self.0.lock().expected.insert(installation.into(), until);
     }
 

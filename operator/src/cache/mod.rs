@@ -86,7 +86,7 @@ impl Cache {
             fault: None,
             reached: 0,
             subscribers: BTreeMap::new(),
-            _watch: AbortOnDropHandle::new(tokio::spawn(watch::follow(
+            _watch: AbortOnDropHandle::new(tokio::spawn(watch::run(
                 self.clone(),
                 list_watch.clone(),
             ))),
@@ -181,7 +181,7 @@ impl Cache {
         });
     }
 
-    /// Returns whether that is news.
+    /// Returns whether the fault has changed.
     fn set_fault(&self, list_watch: &ListWatch, fault: Option<Blocker>) -> bool {
         self.update(list_watch, |entry| {
             std::mem::replace(&mut entry.fault, fault.clone()) != fault

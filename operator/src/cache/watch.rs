@@ -26,10 +26,10 @@ use super::{
 use crate::client::{ApiError, read};
 
 /// The apiserver ends a watch after this long, so one that lasts much longer has gone silent.
-const SPAN: Duration = Duration::from_secs(40);
-const SILENT: Duration = Duration::from_secs(45);
+const WATCH_TIMEOUT: Duration = Duration::from_secs(40);
+const SILENCE_LIMIT: Duration = Duration::from_secs(45);
 
-struct Follower {
+struct Watcher {
     cache: Arc<Cache>,
     list_watch: ListWatch,
     /// Where to resume. `None` if the objects must be listed.
@@ -38,8 +38,8 @@ struct Follower {
     back_off: BackOff,
 }
 
-pub async fn follow(cache: Arc<Cache>, list_watch: ListWatch) {
-    let mut follower = Follower {
+pub async fn run(cache: Arc<Cache>, list_watch: ListWatch) {
+    let mut watcher = Watcher {
         cache,
         list_watch,
         version: None,
@@ -48,18 +48,18 @@ pub async fn follow(cache: Arc<Cache>, list_watch: ListWatch) {
     };
     loop {
         let began = Instant::now();
-        let result = follower.watch_once().await;
+        let result = watcher.watch_once().await;
         if began.elapsed() > GRACE {
-            follower.back_off.reset_delay();
+            watcher.back_off.reset_delay();
         }
         match result {
             Ok(()) if began.elapsed() > GRACE => {}
-            result => follower.back_off(result.err()).await,
+            result => watcher.back_off(result.err()).await,
         }
     }
 }
 
-impl Follower {
+impl Watcher {
     async fn watch_once(&mut self) -> Result<(), ApiError> {
         let (cache, list_watch) = (&self.cache, &self.list_watch);
         let version = match &mut self.version {
@@ -75,7 +75,7 @@ impl Follower {
         let request = (read::select(&cache.discovery, list_watch, read::METADATA).await?)
             .query("watch", "true")
             .query("allowWatchBookmarks", "true")
-            .query("timeoutSeconds", &SPAN.as_secs().to_string())
+            .query("timeoutSeconds", &WATCH_TIMEOUT.as_secs().to_string())
             .query("resourceVersion", version);
         let body = cache.api.open(request).await?.into_body();
         self.back_off.served();
@@ -83,7 +83,7 @@ impl Follower {
             tracing::info!(kind = list_watch.kind.kind, "the watch works again");
         }
 
-        let deadline = Instant::now() + SILENT;
+        let deadline = Instant::now() + SILENCE_LIMIT;
         let bytes = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
         let mut lines = FramedRead::new(bytes, LinesCodec::new());
         let silent = |_| ApiError::NoAnswer("the watch has gone silent".into());
@@ -100,10 +100,10 @@ impl Follower {
                         status.with_code(object.count("/code") as u16).boxed(),
                     ));
                 }
-                sort => cache.watched(
+                event_type => cache.watched(
                     list_watch,
                     Live::read(&list_watch.kind, object),
-                    sort == "DELETED",
+                    event_type == "DELETED",
                 ),
             }
             *version = object.text("/metadata/resourceVersion").into();

@@ -46,7 +46,7 @@ impl Plan {
         let session = Session::open(&connection, &self.operator).await?;
         let mut reports = Vec::new();
         for manifest in &files.installations {
-            let preview = match admit(&session, manifest).await? {
+            let preview = match dry_run_apply(&session, manifest).await? {
                 Ok(installation) => self.preview(&session, &files, &installation).await?,
                 Err(refusal) => Preview::refused(refusal),
             };
@@ -124,7 +124,10 @@ impl Plan {
 
 /// The Installation as the apiserver would store it, with its defaults and its present status, or
 /// why the apiserver would not.
-async fn admit(session: &Session, manifest: &Value) -> Result<Result<Installation, String>> {
+async fn dry_run_apply(
+    session: &Session,
+    manifest: &Value,
+) -> Result<Result<Installation, String>> {
     let path = session::path(manifest.text("/metadata/name"));
     let mut body = manifest.clone();
     // What `kubectl get` adds to an object is no part of what is asked for.

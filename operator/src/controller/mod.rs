@@ -25,7 +25,7 @@ use worker::Worker;
 pub use input::{Input, load};
 
 /// How many new Installations begin at once. Those that run already never wait for them.
-const NEWCOMERS: usize = 8;
+const FIRST_INSTALLS_AT_ONCE: usize = 8;
 
 /// What every worker is given.
 pub struct Context {
@@ -48,7 +48,7 @@ struct Dispatcher {
     term: Term,
     subscriber: Subscriber,
     workers: HashMap<String, Handle>,
-    newcomers: Arc<Semaphore>,
+    first_installs: Arc<Semaphore>,
 }
 
 /// Runs until it is dropped, which stops all that it has started.
@@ -63,7 +63,7 @@ pub async fn run(context: Arc<Context>, term: Term) {
         term,
         subscriber,
         workers: HashMap::new(),
-        newcomers: Arc::new(Semaphore::new(NEWCOMERS)),
+        first_installs: Arc::new(Semaphore::new(FIRST_INSTALLS_AT_ONCE)),
     };
     drop(sender.send(None));
     while let Some(change) = changes.recv().await {
@@ -116,7 +116,7 @@ impl Dispatcher {
             self.context.cluster.claims.expect(name);
         }
         let is_new = status.is_none_or(|status| status.term == 0);
-        let queue = is_new.then(|| self.newcomers.clone());
+        let queue = is_new.then(|| self.first_installs.clone());
 
         let (wake, peers) = (Arc::new(Notify::new()), Arc::default());
         let (context, term) = (self.context.clone(), self.term.clone());

@@ -44,12 +44,12 @@ pub struct Worker {
     unstored: Option<Wanted>,
 }
 
-/// When a reconcile is next needed if no watch brings one.
+/// When to reconcile next if no watch event comes first.
 #[derive(Default)]
-struct Rest {
+struct Requeue {
     wake: Option<Timestamp>,
     retry: bool,
-    /// For how long news is left to gather.
+    /// How long to wait first, so that one plan takes in several watch events.
     pause: Option<Duration>,
 }
 
@@ -78,7 +78,7 @@ impl Worker {
     }
 
     /// Plans and writes until a plan has no more writes.
-    async fn reconcile(&mut self) -> Result<Rest, WriteError> {
+    async fn reconcile(&mut self) -> Result<Requeue, WriteError> {
         loop {
             self.context.health.working(&self.name);
             let key = Kind::Installation.key("", &self.name);
@@ -88,12 +88,12 @@ impl Worker {
                 .cache
                 .peek(&ListWatch::all(Kind::Installation), &key);
             let Some(installation) = installation.filter(|live| live.uid == self.uid) else {
-                return Ok(Rest::default());
+                return Ok(Requeue::default());
             };
             let installation = self.take_over(installation).await?;
             let began = Instant::now();
             let plan = self.plan(&installation).await?;
-            let rest = Rest {
+            let requeue = Requeue {
                 wake: plan.wake,
                 retry: plan.retry,
                 pause: (plan.can_wait).then(|| LONGEST_PAUSE.min(4 * began.elapsed())),
@@ -101,12 +101,12 @@ impl Worker {
             let done = plan.writes.is_empty();
             self.carry_out(installation, plan).await?;
             if done {
-                let peers = self.observer.rest();
+                let peers = self.observer.release_unused();
                 // One of them may have changed between the plan and now, with nobody to tell us.
                 if std::mem::replace(&mut *self.peers.lock(), peers.clone()) != peers {
                     self.observer.changed.notify_one();
                 }
-                return Ok(rest);
+                return Ok(requeue);
             }
         }
     }
@@ -239,6 +239,6 @@ impl Drop for Worker {
     fn drop(&mut self) {
         self.context.cluster.claims.keep(&self.name, &[]);
         self.context.cluster.metrics.forget(&self.name);
-        self.context.health.resting(&self.name);
+        self.context.health.idle(&self.name);
     }
 }

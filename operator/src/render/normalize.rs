@@ -49,7 +49,7 @@ pub fn apply(objects: &mut [Object]) -> Result<(), String> {
                     "{object}: a Secret has apiVersion: v1 and kind: Secret"
                 ));
             }
-            // Its rules are written by a controller, which we would fight for ever.
+            // Its rules are written by a controller, and applying them would be an endless field conflict.
             Kind::ClusterRole if value.at("/aggregationRule").is_object() => {
                 value.unset("/rules");
             }

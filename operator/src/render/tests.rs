@@ -4,7 +4,7 @@ use serde_json::json;
 use super::*;
 use crate::source::{self, yaml};
 
-mod fitting;
+mod customization;
 mod patching;
 
 const DEPLOYMENT: &str = "
@@ -167,13 +167,13 @@ fn only_a_deployment_that_states_no_strategy_gets_recreate() {
 #[test]
 fn a_deployment_behind_a_webhook_keeps_rolling() {
     let service = object("v1", "Service", "spec: {selector: {app: web}}");
-    let hooks = "webhooks: [clientConfig: {service: {namespace: home, name: a}}]";
-    let hook = object(
+    let webhooks = "webhooks: [clientConfig: {service: {namespace: home, name: a}}]";
+    let configuration = object(
         "admissionregistration.k8s.io/v1",
         "MutatingWebhookConfiguration",
-        hooks,
+        webhooks,
     );
-    let deployment = rendered("{}", &[DEPLOYMENT, &service, &hook], "Deployment");
+    let deployment = rendered("{}", &[DEPLOYMENT, &service, &configuration], "Deployment");
     assert!(deployment["spec"]["strategy"].is_null());
 }
 

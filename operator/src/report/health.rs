@@ -40,7 +40,7 @@ impl Health {
             .insert(installation.into(), Instant::now());
     }
 
-    pub fn resting(&self, installation: &str) {
+    pub fn idle(&self, installation: &str) {
         self.steps.lock().remove(installation);
     }
 
@@ -71,7 +71,7 @@ mod tests {
             health.check(later),
             Err("the reconcile of Installation csi is stuck".into())
         );
-        health.resting("csi");
+        health.idle("csi");
         assert_eq!(health.check(later), Ok(()));
     }
 }

@@ -40,7 +40,7 @@ pub async fn serve(listener: TcpListener, health: Arc<Health>, metrics: Arc<Metr
 }
 
 fn respond(path: &str, health: &Health, metrics: &Metrics) -> Response<String> {
-    let probe = |verdict: Result<(), String>| match verdict {
+    let probe = |check: Result<(), String>| match check {
         Ok(()) => (StatusCode::OK, TEXT, "ok\n".into()),
         Err(why) => (StatusCode::SERVICE_UNAVAILABLE, TEXT, why + "\n"),
     };

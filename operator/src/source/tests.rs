@@ -34,7 +34,7 @@ fn every_form_of_a_file_gives_the_same_objects() {
     let (a, b) = (object("a"), object("b"));
     let plain = format!("{a}---\n{b}");
     let utf16 = format!("\u{feff}{plain}");
-    let forms: [Vec<u8>; _] = [
+    let encodings: [Vec<u8>; _] = [
         format!("---\n# c\n--- # c\n{a}...\n---\n---\nnull\n---\n{b}---").into(),
         format!("\u{feff}{}", plain.replace('\n', "\r\n")).into(),
         format!("{a}---\n\u{feff}{b}").into(),
@@ -52,8 +52,8 @@ fn every_form_of_a_file_gives_the_same_objects() {
         .into(),
         "apiVersion: v1\nkind: PodList\nitems: [metadata: {name: a}, metadata: {name: b}]".into(),
     ];
-    for form in forms {
-        assert_eq!(names(&form), ["a", "b"], "{}", form.escape_ascii());
+    for encoded in encodings {
+        assert_eq!(names(&encoded), ["a", "b"], "{}", encoded.escape_ascii());
     }
 }
 

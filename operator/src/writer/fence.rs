@@ -104,10 +104,10 @@ impl Writer<'_> {
     /// This is done with the operator's own rights, so that no account's lack of them opens the fence.
     async fn void(&self, intent: &Intent) -> Result<(), WriteError> {
         let (cluster, (kind, key)) = (self.cluster, target_of(intent));
-        let Some(whole) = read::get(&cluster.api, &cluster.discovery, &kind, &key).await? else {
+        let Some(full) = read::get(&cluster.api, &cluster.discovery, &kind, &key).await? else {
             return Ok(());
         };
-        let live = whole.live;
+        let live = full.live;
         self.term.yield_to(live.term())?;
         cluster.cache.learn(&live);
         if Some(&live.version) != intent.resource_version.as_ref() {
@@ -203,8 +203,7 @@ impl Writer<'_> {
             }
             Err(error) if error.code() == Some(409) => {
                 let now = read::get(&cluster.api, &cluster.discovery, &kind, &seen.key).await?;
-                now.iter()
-                    .for_each(|whole| cluster.cache.learn(&whole.live));
+                now.iter().for_each(|full| cluster.cache.learn(&full.live));
                 Err(WriteError::Changed)
             }
             Err(error) => Err(error.into()),

@@ -9,11 +9,12 @@ use holdfast_planner::{
 };
 use jiff::{SignedDuration, Timestamp};
 
-/// This many repairs of one object, each soon after the last, are a fight.
-const ROUNDS: u32 = 10;
-const CALM: SignedDuration = SignedDuration::from_secs(30);
+/// This many repairs of one object, each soon after the last, are a field conflict.
+const CONFLICT_REPAIRS: u32 = 10;
+/// A field conflict is over once no repair has been needed for this long.
+const CONFLICT_EXPIRY: SignedDuration = SignedDuration::from_secs(30);
 /// A write that has succeeded this often in one go, and is still wanted, is being undone on its way in.
-const REPEATS: u32 = 2 * ROUNDS;
+const REPEATS: u32 = 2 * CONFLICT_REPAIRS;
 
 #[derive(Default)]
 pub struct Memory {
@@ -35,12 +36,15 @@ struct Repairs {
 
 impl Repairs {
     fn next(&self) -> Timestamp {
-        let doublings = self.count.checked_sub(ROUNDS).map(|over| over.min(7));
+        let doublings = self
+            .count
+            .checked_sub(CONFLICT_REPAIRS)
+            .map(|over| over.min(7));
         self.last + SignedDuration::from_secs(doublings.map_or(0, |doublings| 2 << doublings))
     }
 
     fn ends(&self) -> Timestamp {
-        self.next() + CALM
+        self.next() + CONFLICT_EXPIRY
     }
 }
 
@@ -63,7 +67,7 @@ impl Memory {
         let repairs = self
             .repairs
             .get(key)
-            .filter(|r| r.count >= ROUNDS && now < r.ends())?;
+            .filter(|r| r.count >= CONFLICT_REPAIRS && now < r.ends())?;
         Some(FieldConflict {
             manager: repairs.manager.clone(),
             next_repair: repairs.next(),
@@ -122,10 +126,10 @@ impl Memory {
     }
 
     /// There is nothing more to write for now.
-    pub fn rest(&mut self, troubled: bool, now: Timestamp) {
+    pub fn end_reconcile(&mut self, needs_retry: bool, now: Timestamp) {
         self.repeats = HashMap::new();
         self.repairs.retain(|_, repairs| now < repairs.ends());
-        if !troubled {
+        if !needs_retry {
             self.refusals = HashMap::new();
         }
     }

@@ -318,11 +318,11 @@ impl<'a> Writer<'a> {
                 object,
             )
             .await?;
-            match now.as_ref().map(|whole| &whole.live) {
+            match now.as_ref().map(|full| &full.live) {
                 Some(live) => self.cluster.cache.learn(live),
                 None => self.cluster.cache.learn_of_deletion(object, &seen.uid),
             }
-            if now.is_none_or(|whole| whole.live.version != seen.version) {
+            if now.is_none_or(|full| full.live.version != seen.version) {
                 tracing::debug!(%object, verb, "the object has changed since the plan");
                 return Ok(());
             }

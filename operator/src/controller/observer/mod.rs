@@ -23,8 +23,8 @@ use query::{Answer, Query, fetch};
 use view::{Asked, View};
 
 const AT_ONCE: usize = 16;
-/// After this many failures in a row, the trouble is no hiccup.
-const LASTING: u32 = 6;
+/// After this many failures in a row, the error is reported.
+const FAILURES_TO_REPORT: u32 = 6;
 /// Longer than a watch takes to give up on its first list.
 const WATCH_WAIT: Duration = Duration::from_secs(45);
 
@@ -63,7 +63,7 @@ impl Observer {
         memory: &Memory,
         decide: impl Fn(&dyn Facts) -> Option<T>,
     ) -> Result<T, ApiError> {
-        self.answers.retain(|query, _| !query.is_fleeting());
+        self.answers.retain(|query, _| !query.must_be_fresh());
         let mut waited = false;
         loop {
             let view = View {
@@ -117,7 +117,7 @@ impl Observer {
         while let Some((result, query, what)) = fetches.next().await {
             let answer = match result {
                 Ok(answer) => answer,
-                Err(error) if error.code().is_some() && self.failures >= LASTING => {
+                Err(error) if error.code().is_some() && self.failures >= FAILURES_TO_REPORT => {
                     lasts = true;
                     let message = error.to_string();
                     Err(Blocker::ApiUnavailable { what, message })
@@ -177,14 +177,14 @@ impl Observer {
 
     /// Lets go of the watches and answers that the last plan did without.
     /// Returns the other Installations that it looked at.
-    pub fn rest(&mut self) -> BTreeSet<String> {
+    pub fn release_unused(&mut self) -> BTreeSet<String> {
         let last = std::mem::take(&mut self.last);
         for list_watch in self.subscribed.difference(&last.watches) {
             self.cluster.cache.unsubscribe(list_watch, &self.subscriber);
         }
         self.subscribed = last.watches;
         self.answers
-            .retain(|query, _| last.queries.contains(query) && !query.is_fleeting());
+            .retain(|query, _| last.queries.contains(query) && !query.must_be_fresh());
         self.answers.shrink_to_fit();
         last.peers
     }
@@ -193,6 +193,6 @@ impl Observer {
 impl Drop for Observer {
     fn drop(&mut self) {
         self.last = Asked::default();
-        self.rest();
+        self.release_unused();
     }
 }

@@ -60,7 +60,8 @@ impl Query {
         }
     }
 
-    pub fn is_fleeting(&self) -> bool {
+    /// Whether its answer is good for one plan only.
+    pub fn must_be_fresh(&self) -> bool {
         matches!(
             self,
             Self::List(_, Age::Fresh) | Self::Object(.., Age::Fresh) | Self::Replica
@@ -96,12 +97,11 @@ pub async fn fetch(
             )
         }
         (Query::Object(kind, key, _), _) => {
-            let whole = read::get(api, discovery, kind, key).await;
-            whole
-                .iter()
+            let full = read::get(api, discovery, kind, key).await;
+            full.iter()
                 .flatten()
-                .for_each(|whole| cluster.cache.learn(&whole.live));
-            (kind.clone(), whole.map(Answer::Object))
+                .for_each(|full| cluster.cache.learn(&full.live));
+            (kind.clone(), full.map(Answer::Object))
         }
         (Query::Any(kind), _) => (
             kind.clone(),

@@ -1,4 +1,4 @@
-//! When a worker reconciles: after news, a timer or a back-off.
+//! When a worker reconciles: after a watch event, a timer or a back-off.
 
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
@@ -8,7 +8,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout},
 };
 
-use super::{Rest, Worker};
+use super::{Requeue, Worker};
 use crate::writer::WriteError;
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
@@ -42,15 +42,15 @@ impl Worker {
         loop {
             let began = Instant::now();
             // One Installation's bug must not end the others, nor its own repairs for good.
-            // The box keeps a worker at rest small.
+            // The box keeps an idle worker small.
             let reconcile = AssertUnwindSafe(Box::pin(self.reconcile())).catch_unwind();
             let result = holding(turn.take(), reconcile).await;
-            self.context.health.resting(&self.name);
+            self.context.health.idle(&self.name);
             self.context.cluster.metrics.reconciled(began.elapsed());
             match result {
-                Ok(Ok(rest)) => {
+                Ok(Ok(requeue)) => {
                     errors = BackOff::default();
-                    self.rest(rest, began.elapsed()).await;
+                    self.wait(requeue, began.elapsed()).await;
                 }
                 Ok(Err(WriteError::Deposed(_))) => return,
                 // The first few are the usual race with a user's edit, and need no pause.
@@ -77,21 +77,21 @@ impl Worker {
         }
     }
 
-    async fn rest(&mut self, rest: Rest, took: Duration) {
-        if let Some(pause) = rest.pause {
+    async fn wait(&mut self, requeue: Requeue, took: Duration) {
+        if let Some(pause) = requeue.pause {
             sleep(pause).await;
         }
         let now = self.context.cluster.api.now();
-        let troubled = rest.retry || self.memory.has_unfenced();
-        self.memory.rest(troubled, now);
-        if !troubled {
+        let needs_retry = requeue.retry || self.memory.has_unfenced();
+        self.memory.end_reconcile(needs_retry, now);
+        if !needs_retry {
             self.retry = BackOff::default();
         } else if self.retry.due.is_none() {
             // A large Installation's retries are spread out in proportion to their cost.
             let delay = self.retry.next_delay(LONGEST_DELAY.max(10 * took));
             self.retry.due = Some(Instant::now() + delay);
         }
-        let timer = rest
+        let timer = requeue
             .wake
             .map(|wake| Instant::now() + wake.duration_since(now).try_into().unwrap_or_default());
         let until = |time: Option<Instant>| async move {
