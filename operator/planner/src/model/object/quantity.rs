@@ -10,7 +10,7 @@ pub fn quantity(value: &Value) -> f64 {
         return value.as_f64().unwrap_or_default();
     };
     let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
-    let unit = match text[number.len()..].as_bytes() {
+    let unit = match &text.as_bytes()[number.len()..] {
         b"n" => 1e-9,
         b"u" => 1e-6,
         b"m" => 1e-3,
