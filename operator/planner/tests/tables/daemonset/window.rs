@@ -40,17 +40,6 @@ fn p3_no_node_is_begun_while_an_updated_pod_is_unwell() {
 }
 
 #[test]
-fn p3_no_node_is_begun_while_a_pod_that_was_ready_is_not() {
-    let mut world = sliding();
-    world.pods("v2 n2", Pods::Hang);
-    world.run(30);
-    world.pods("v2 n1", Pods::NeverTurnReady);
-    world.run(5);
-    world.pods("v2 n2", Pods::Run);
-    assert_eq!(world.run(30), NOTHING);
-}
-
-#[test]
 fn p3_a_node_that_joins_takes_up_room_as_does_each_that_is_updated_before_its_pod_is_healthy() {
     let mut world = sliding();
     world.run(5);
@@ -98,19 +87,24 @@ fn p3_room_in_the_batch_is_freed_only_behind_the_slowest_node() {
 }
 
 #[test]
-fn p3_a_slow_pod_that_has_restarted_keeps_the_room_behind_it_from_being_used() {
-    let mut world = sliding();
-    world.pods("v2 n5", Pods::Hang);
-    world.pods("v2 n7", Pods::Hang);
-    world.run(40);
-    world.pods("v2 n7", Pods::RestartAndHang);
-    world.pods("v2 n5", Pods::Run);
-    assert_eq!(world.run(40), NOTHING);
-    world.assert_says(&["n7", "has restarted once"]);
+fn p3_the_room_behind_a_pod_that_has_restarted_or_is_no_longer_ready_is_not_used() {
+    for (fault, said) in [
+        (Pods::RestartAndHang, "has restarted once"),
+        (Pods::NeverTurnReady, "not ready"),
+    ] {
+        let mut world = sliding();
+        world.pods("v2 n5", Pods::Hang);
+        world.run(40);
+        world.pods("v2 n7", fault);
+        world.run(5);
+        world.pods("v2 n5", Pods::Run);
+        assert_eq!(world.run(40), NOTHING, "{fault:?}");
+        world.assert_says(&["n7", said]);
 
-    world.pods("v2 n7", Pods::Run);
-    world.upgrade(&agent("v2"));
-    assert_eq!(world.most_unserved("agent"), 3);
+        world.pods("v2 n7", Pods::Run);
+        world.upgrade(&agent("v2"));
+        assert_eq!(world.most_unserved("agent"), 3);
+    }
 }
 
 #[test]
