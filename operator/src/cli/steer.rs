@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use holdfast_crds::Promotion;
-use holdfast_planner::model::labels;
+use holdfast_planner::{Phase, model::labels};
 use serde_json::{Value, json};
 
 use super::{
@@ -65,10 +65,7 @@ impl Promote {
         let session = Session::open(&connection, &self.steer.operator).await?;
         let stored = session.get(name).await?.stored;
         let (status, spec) = (&stored.status, stored.spec.as_ref().ok());
-        let upgrading = status.rollout.is_some()
-            && status.failure.is_none()
-            && status.current.is_some()
-            && status.current != status.target;
+        let upgrading = Phase::of(status) == Phase::Upgrading;
         let Some(target) = status.target.as_ref().filter(|_| upgrading) else {
             bail!("Installation {name} has no upgrade to promote; see `holdfast status {name}`");
         };

@@ -6,7 +6,10 @@
 
 use std::time::Duration;
 
-use holdfast_planner::model::{digest::Digest, object::json::Json, observed::Live, text};
+use holdfast_planner::{
+    Reason,
+    model::{digest::Digest, object::json::Json, observed::Live, text},
+};
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
@@ -38,7 +41,7 @@ fn newest(installation: &Live) -> Option<Value> {
             "name": name,
             "uid": installation.uid,
         },
-        "type": if stalled || ready.reason == "RollingBack" { "Warning" } else { "Normal" },
+        "type": if stalled || Reason::of(status) == Some(Reason::RollingBack) { "Warning" } else { "Normal" },
         "reason": ready.reason,
         "message": text::one_line(&ready.message, 1024),
         "firstTimestamp": time,

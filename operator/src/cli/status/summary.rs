@@ -2,7 +2,7 @@
 
 use clap::builder::styling::Style;
 use holdfast_crds::{DaemonSetProgress, Held, RevisionRef};
-use holdfast_planner::model::text::one_line;
+use holdfast_planner::{Reason, model::text::one_line};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -10,16 +10,6 @@ use crate::cli::{
     output::{self, BAD, BUSY, GOOD, Line, NOTE, PLAIN},
     session::Installation,
 };
-
-/// The verdicts that stand until the operator has acted on a retry.
-const RETRIED: [&str; 6] = [
-    "RevisionUnreadable",
-    "RolledBack",
-    "Halted",
-    "RollbackFailed",
-    "InstallFailed",
-    "SecretLost",
-];
 
 #[derive(Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -67,11 +57,10 @@ impl Summary {
         let retry_asked = live.asks_for_retry();
 
         let pending = |message| (State::Pending, "NotObserved", message);
-        let verdict =
-            condition("Ready").filter(|_| status.observed_generation == stored.generation);
-        let (state, reason, message) = match verdict {
+        let ready = condition("Ready").filter(|_| status.observed_generation == stored.generation);
+        let (state, reason, message) = match ready {
             None => pending("the operator has not seen this spec yet"),
-            Some(ready) if retry_asked && RETRIED.contains(&ready.reason.as_str()) => {
+            Some(_) if retry_asked && Reason::of(status).is_some_and(Reason::awaits_retry) => {
                 pending("the operator has not seen the request for a retry yet")
             }
             Some(ready) => {

@@ -6,7 +6,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow};
-use holdfast_planner::{ListWatch, Unknown};
+use holdfast_planner::{ListWatch, Reason, Unknown};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use tokio::{
     sync::Notify,
@@ -152,7 +152,7 @@ impl Screen {
         let told = same_turn.is_some_and(|b| b.message == now.message || self.spins);
         if !told {
             let mut line = Line::of(now.state.style().bold(), &now.reason);
-            if now.reason == "Progressing" && now.current != now.target {
+            if now.reason.parse() == Ok(Reason::Progressing) && now.current != now.target {
                 line = line.and(PLAIN, format!(" (revision {})", now.revisions()));
             }
             lines.push(line.and(PLAIN, format!(": {}", now.message)));

@@ -1,0 +1,213 @@
+//! Taking over objects that were installed by other means.
+
+use serde_json::{Value, json};
+
+use super::placeholders;
+use crate::{
+    FullObject, Write,
+    context::Context,
+    kinds::config,
+    model::{
+        labels,
+        object::{
+            Kind, Manifest,
+            json::{self, Json},
+        },
+        observed::fields::{self, FieldPath},
+        revision::Revision,
+    },
+};
+
+/// The entry of whoever installed the object: of those that set fields which the manifest sets too,
+/// the one that set the most. A controller that only added or filled in fields is not it.
+fn installer<'a>(manifest: &Manifest, live: &'a Value) -> Option<&'a Value> {
+    let filled = placeholders::filled(manifest, live);
+    let shared = |entry: &Value| {
+        let paths = fields::leaves(&fields::owned_by(entry));
+        let in_manifest = |path: &&FieldPath| {
+            !path.is_empty()
+                && fields::is_set(manifest.body(), path)
+                && !leads_to(manifest, path, &filled)
+        };
+        paths.iter().filter(in_manifest).count()
+    };
+    let entries = fields::entries(live).filter(|e| e.text("/manager") != labels::PATCH_MANAGER);
+    let scored = entries
+        .map(|entry| (shared(entry), entry))
+        .filter(|(shared, _)| *shared > 0);
+    scored
+        .max_by_key(|(shared, _)| *shared)
+        .map(|(_, entry)| entry)
+}
+
+/// Whether a path of `managedFields` ends at or below one of `pointers`.
+fn leads_to(manifest: &Manifest, path: &FieldPath, pointers: &[String]) -> bool {
+    let reaches = |at: &String| {
+        path.len() >= json::steps(at).count() && fields::overlaps(manifest.body(), path, at)
+    };
+    pointers.iter().any(reaches)
+}
+
+/// The installer's fields that become ours, and those that it keeps: what it has filled in for a
+/// Secret's or a webhook's placeholders cannot be had from the manifest.
+fn split(manifest: &Manifest, entry: &Value, live: &Value) -> (Value, Value) {
+    let (mut ours, mut theirs) = (fields::owned_by(entry), Value::Null);
+    let kind = manifest.key.class();
+    if kind == Kind::Secret || kind.is_webhook() {
+        let filled = placeholders::filled(manifest, live);
+        for path in fields::leaves(&ours)
+            .iter()
+            .filter(|path| leads_to(manifest, path, &filled))
+        {
+            let at = path
+                .iter()
+                .fold(String::new(), |at, step| json::child(&at, step));
+            ours.unset(&at);
+            theirs.set(&at, json!({}));
+        }
+    }
+    (ours, theirs)
+}
+
+/// Labels an object, and makes its installer's fields ours, so that a later apply can remove them.
+pub fn take_over(ctx: &Context, manifest: &Manifest, object: &FullObject) -> Write {
+    let mut patch = json!({"metadata": {"labels": {labels::INSTALLATION: ctx.name}}});
+    let installer = installer(manifest, &object.body).filter(|_| object.live.fields.is_none());
+    if let Some(installer) = installer {
+        let mut entries = object.body.items("/metadata/managedFields").to_vec();
+        entries.retain(|entry| entry != installer);
+        let (ours, theirs) = split(manifest, installer, &object.body);
+        let mut entry = installer.clone();
+        if !theirs.is_null() {
+            entry.set("/fieldsV1", theirs);
+            entries.push(entry.clone());
+        }
+        entry.set("/manager", labels::MANAGER);
+        entry.set("/operation", "Apply");
+        entry.set("/fieldsV1", ours);
+        entries.push(entry);
+        patch.set("/metadata/managedFields", entries);
+    }
+    Write::merge(&object.live, patch)
+}
+
+/// What is running, as a revision to keep rights for and to roll back to. There is none if it is
+/// all as `wanted` would write it, as after a restore.
+pub fn baseline(
+    ctx: &Context,
+    wanted: &Revision,
+    adopted: &[(&Manifest, &FullObject)],
+) -> Option<Revision> {
+    let unchanged = config::marked(ctx, wanted, None);
+    let as_wanted = |(manifest, object): &(&Manifest, &FullObject)| {
+        ctx.desired(&unchanged, manifest).is_origin_of(&object.live)
+    };
+    (!adopted.iter().all(as_wanted)).then(|| as_running(ctx, wanted, adopted))
+}
+
+pub fn as_running(
+    ctx: &Context,
+    wanted: &Revision,
+    adopted: &[(&Manifest, &FullObject)],
+) -> Revision {
+    let current = ctx.current();
+    let known = current
+        .iter()
+        .flat_map(|current| current.manifests().cloned());
+    let found = adopted
+        .iter()
+        .map(|(manifest, object)| as_installed(manifest, &object.body));
+    let mut ignored = wanted.ignored.clone();
+    ignored.extend(current.iter().flat_map(|current| current.ignored.clone()));
+
+    let mut baseline = Revision::new(known.chain(found), ignored);
+    baseline.config_marks = current
+        .iter()
+        .flat_map(|c| c.config_marks.clone())
+        .collect();
+    baseline
+        .config_marks
+        .extend(adopted.iter().filter_map(|(manifest, object)| {
+            Some((
+                manifest.key.clone(),
+                object.live.workload()?.config_mark.clone()?,
+            ))
+        }));
+    baseline.budgeted = current.iter().flat_map(|c| c.budgeted.clone()).collect();
+    baseline
+}
+
+/// The manifest that a live object's installer would have applied.
+pub fn as_installed(manifest: &Manifest, live: &Value) -> Manifest {
+    let mut owned = installer(manifest, live).map(|entry| split(manifest, entry, live).0);
+    let is_config = manifest.key.class().is_config();
+    // To own `data` and none of its keys is to own nothing, though it reads like owning all.
+    if let Some(tree) = owned
+        .as_mut()
+        .filter(|tree| is_config && tree["f:data"] == json!({}))
+    {
+        tree.unset("/f:data");
+    }
+    let mut body = owned.map_or(json!({}), |tree| fields::extract(&tree, live));
+    // A key that is filled in is no change of config, and a rollback must not bring an old value back.
+    for at in placeholders::filled(manifest, live)
+        .iter()
+        .filter(|_| is_config)
+    {
+        if body.at(at).is_null() {
+            body.set(at, manifest.body().at(at).clone());
+        }
+    }
+    // These say where the object is in its life, and a copy of them would be wrong later.
+    let annotations = [
+        "kubectl.kubernetes.io/last-applied-configuration",
+        "deprecated.daemonset.template.generation",
+    ];
+    for annotation in annotations {
+        body.unset(&json::child("/metadata/annotations", annotation));
+    }
+    body.unset("/status");
+    if body.unset(&json::label(labels::ROLLING)).is_some() {
+        body.set("/spec/updateStrategy/type", "RollingUpdate");
+    }
+    // What an old pod needs must be known in full, whoever set it.
+    let vital: &[&str] = match manifest.key.class() {
+        Kind::Job => &[],
+        kind if kind.is_workload() => &["/spec/selector"],
+        kind if kind.is_binding() => &["/roleRef", "/subjects"],
+        kind if kind.is_role() && live.get("aggregationRule").is_none() => &["/rules"],
+        _ => &[],
+    };
+    let identity = [
+        "/apiVersion",
+        "/kind",
+        "/metadata/name",
+        "/metadata/namespace",
+    ];
+    for pointer in identity.iter().chain(vital) {
+        if let Some(value) = live.pointer(pointer) {
+            body.set(pointer, value.clone());
+        }
+    }
+    Manifest::new(body)
+}
+
+/// Whether `live` has all that `new` states.
+pub fn is_within(new: &Value, live: &Value) -> bool {
+    match (new, live) {
+        (Value::Object(new), _) => new
+            .iter()
+            .all(|(field, value)| is_within(value, &live[field])),
+        (Value::Array(new), Value::Array(live)) => {
+            new.len() == live.len() && new.iter().zip(live).all(|(new, live)| is_within(new, live))
+        }
+        // The apiserver does not store a zero value.
+        (_, Value::Null) => {
+            new.is_null()
+                || *new == ""
+                || *new == false
+                || new.as_array().is_some_and(Vec::is_empty)
+        }
+        _ => new == live,
+    }
+}

@@ -1,0 +1,154 @@
+//! What should exist now: the goal, widened by what older revisions' pods still need.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use holdfast_crds::Needed;
+
+use super::Stage;
+use crate::{
+    context::Context,
+    kinds::{crd, rbac, secret, webhook},
+    model::{
+        desired::Desired,
+        object::{Kind, Manifest, ObjectKey},
+        revision::Revision,
+    },
+};
+
+#[derive(Clone)]
+pub struct Staged {
+    pub desired: Desired,
+    pub stage: Stage,
+    /// Whether it is only there for old pods. Such an object is repaired, and holds nothing back.
+    pub leftover: bool,
+}
+
+pub type DesiredState = BTreeMap<ObjectKey, Staged>;
+
+pub fn of(ctx: &Context, goal: &Revision) -> DesiredState {
+    let (rights, schemas) = (ctx.olds(Needed::Rights), ctx.olds(Needed::Schemas));
+    let (rights, schemas) = (borrowed(&rights), borrowed(&schemas));
+    let mut desired_state = DesiredState::new();
+    let mut add = |desired: Desired, stage, leftover| {
+        let key = desired.manifest.key.clone();
+        desired_state.entry(key).or_insert(Staged {
+            desired,
+            stage,
+            leftover,
+        });
+    };
+
+    for manifest in goal.manifests() {
+        let kind = manifest.key.class();
+        add(
+            widened(ctx, ctx.desired(goal, manifest), &rights, &schemas),
+            Stage::of(kind),
+            false,
+        );
+        for bridge in bridges(manifest, &rights) {
+            // A stage early, so that it is there before the binding is replaced.
+            add(ctx.desired(goal, &bridge), Stage::Roles, false);
+        }
+    }
+
+    // What a failed revision added is not put back, as it may be the very thing that failed.
+    for (record, old) in ctx
+        .needed(Needed::Rights)
+        .filter(|(r, _)| r.failure.is_none() || r.healthy.is_some())
+    {
+        for manifest in old
+            .manifests()
+            .filter(|m| !goal.objects.contains_key(&m.key))
+        {
+            let stage = Stage::of(manifest.key.class());
+            let needed = match stage {
+                Stage::Roles | Stage::Bindings => true,
+                Stage::Accounts | Stage::Config | Stage::Services => record.needed == Needed::Whole,
+                _ => false,
+            };
+            if needed && !secret::generated(ctx.spec).any(|(key, _)| key == manifest.key) {
+                let desired = ctx
+                    .as_last_written(&manifest.key)
+                    .unwrap_or_else(|| ctx.desired(old, manifest));
+                add(widened(ctx, desired, &rights, &[]), stage, true);
+            }
+        }
+    }
+    desired_state
+}
+
+/// The roles, bindings and CRDs of the goal that have parts of older revisions.
+pub fn widened_keys<'a>(goal: &'a Revision, desired_state: &DesiredState) -> Vec<&'a ObjectKey> {
+    let widens =
+        |kind: Kind| kind.is_role() || kind.is_binding() || kind == Kind::CustomResourceDefinition;
+    let is_widened = |manifest: &&Manifest| {
+        widens(manifest.key.class())
+            && desired_state
+                .get(&manifest.key)
+                .is_some_and(|it| it.desired.manifest != **manifest)
+    };
+    goal.manifests()
+        .filter(is_widened)
+        .map(|it| &it.key)
+        .collect()
+}
+
+fn bridges(manifest: &Manifest, rights: &[&Revision]) -> Vec<Manifest> {
+    match manifest.key.class().is_binding() {
+        true => rbac::bridges(manifest, &versions(&manifest.key, rights)),
+        false => Vec::new(),
+    }
+}
+
+/// Whether deleting this object in order to replace it would take a right from running pods.
+pub fn lacks_a_bridge(ctx: &Context, key: &ObjectKey) -> bool {
+    let (goal, rights) = (ctx.goal(), ctx.olds(Needed::Rights));
+    let manifest = goal.as_ref().and_then(|goal| goal.objects.get(key));
+    let mut bridges = manifest
+        .into_iter()
+        .flat_map(|it| bridges(it, &borrowed(&rights)));
+    bridges.any(|bridge| ctx.live(&bridge.key).is_none_or(|live| live.deleting))
+}
+
+/// Adds the grants of the revisions in `rights`, or the CRD versions of those in `schemas`. A webhook
+/// is kept from locking Holdfast out.
+pub fn widened(
+    ctx: &Context,
+    desired: Desired,
+    rights: &[&Revision],
+    schemas: &[&Revision],
+) -> Desired {
+    let key = desired.manifest.key.clone();
+    match key.class() {
+        Kind::CustomResourceDefinition => {
+            crd::with_added_fields(ctx, crd::union(desired, &versions(&key, schemas)))
+        }
+        kind if kind.is_role() || kind.is_binding() => {
+            rbac::union(desired, &versions(&key, rights))
+        }
+        _ => webhook::exempting(ctx, desired),
+    }
+}
+
+/// What to keep an object at while its turn to change has not come.
+pub fn meanwhile(ctx: &Context, key: &ObjectKey) -> Option<Desired> {
+    let desired = ctx.as_before(key)?;
+    let (rights, schemas) = (ctx.olds(Needed::Rights), ctx.olds(Needed::Schemas));
+    Some(widened(
+        ctx,
+        desired,
+        &borrowed(&rights),
+        &borrowed(&schemas),
+    ))
+}
+
+fn versions<'a>(key: &ObjectKey, revisions: &[&'a Revision]) -> Vec<&'a Manifest> {
+    revisions
+        .iter()
+        .filter_map(|revision| revision.objects.get(key))
+        .collect()
+}
+
+fn borrowed(revisions: &[Arc<Revision>]) -> Vec<&Revision> {
+    revisions.iter().map(|revision| &**revision).collect()
+}

@@ -1,0 +1,13 @@
+//! Bringing objects into line with the goal: in which order, as what, and leaving what to others.
+
+pub mod adopt;
+pub mod cede;
+pub mod desired_state;
+pub mod irreversible;
+mod placeholders;
+mod stage;
+pub mod sync;
+pub mod turn;
+
+pub use desired_state::{DesiredState, Staged};
+pub use stage::Stage;

@@ -1,0 +1,201 @@
+//! Creating, updating and repairing one object.
+
+use holdfast_crds::Needed;
+
+use super::{adopt, cede, desired_state, irreversible};
+use crate::{
+    Age, Blocker, Fact, FieldConflict, Unknown, Write,
+    context::{
+        Context, LASTING, Outcome, Step, Update,
+        ownership::{self, Ownership},
+    },
+    kinds::{crd, deployment},
+    model::{
+        desired::Desired,
+        object::{Kind, ObjectKey},
+        observed::{Cause, Live},
+    },
+    removal::{self, Removal, replace},
+};
+
+pub fn object(ctx: &Context, desired: Desired) -> Fact<Step> {
+    let key = desired.manifest.key.clone();
+    let unreadable = match ctx.inventory.labelled(&key) {
+        Ok(labelled) => match put(ctx, desired, labelled.is_some()) {
+            Err(Unknown::Failed(blocker)) if crd::is_converted(ctx, &key) => *blocker,
+            step => return step,
+        },
+        Err(blocker) => blocker,
+    };
+    if ctx.status.rollout.is_none() || !crd::is_converted(ctx, &key) {
+        return Ok(Step::blocked(unreadable));
+    }
+    // The pods that convert it are written in a later stage.
+    let waiting = Step::blocked(Blocker::waiting(&key, unreadable.to_string()));
+    Ok(waiting.retrying().counting_as(Outcome::Deferred))
+}
+
+fn put(ctx: &Context, desired: Desired, labelled: bool) -> Fact<Step> {
+    let (key, kind) = (desired.manifest.key.clone(), desired.manifest.kind_ref());
+    let live = ctx.live(&key);
+    if let Some(live) = live.as_ref().filter(|live| is_settled(ctx, &desired, live)) {
+        return Ok(match live.crd().and_then(|crd| crd.complaint.as_ref()) {
+            Some(complaint) => Step::blocked(Blocker::waiting(&key, complaint)),
+            // A conflict is reported between its repairs too, or the status would flap with it.
+            None => field_conflict(ctx, &key).counting_as(Outcome::Settled),
+        });
+    }
+    if ctx.facts.served(&kind)?.is_none() {
+        let goal = ctx.goal();
+        let defined = crd::defined_kinds(goal.iter().flat_map(|goal| goal.manifests()));
+        let (expected, api_version) = (defined.contains(&kind), kind.api_version);
+        return Ok(Step::blocked(Blocker::NotServed {
+            key,
+            api_version,
+            expected,
+        }));
+    }
+    let repair = match &live {
+        Some(live) if live.deleting => return Ok(Step::awaiting_deletion(live)),
+        Some(live) => desired.was_written_to(live),
+        None => ctx.status.rollout.is_none(),
+    };
+    let conflict = if repair {
+        field_conflict(ctx, &key)
+    } else {
+        Step::none()
+    };
+    if conflict.outcome == Outcome::Deferred {
+        return Ok(conflict);
+    }
+    Ok(conflict.and(match live {
+        Some(live) => match deployment::change_of_strategy(ctx, &desired, &live) {
+            Some(write) => ctx.attempt(write),
+            None => update(
+                ctx,
+                &desired,
+                &live,
+                irreversible::fields(ctx, &desired, &live),
+            )?,
+        },
+        None => create(ctx, desired, labelled, repair)?,
+    }))
+}
+
+fn is_settled(ctx: &Context, desired: &Desired, live: &Live) -> bool {
+    // An earlier leader's delete may still reach an object that could not be stamped, so the later
+    // stages must not build on it.
+    desired.was_written_to(live)
+        && ctx.has_no_drift(desired, live)
+        && !ctx.facts.is_unfenced(&live.key)
+}
+
+/// Reports another manager that keeps undoing repairs. It is `Deferred` until the next one is due.
+fn field_conflict(ctx: &Context, key: &ObjectKey) -> Step {
+    let Some(FieldConflict {
+        manager,
+        next_repair,
+        ends,
+    }) = ctx.facts.field_conflict(key)
+    else {
+        return Step::none();
+    };
+    let (wake, outcome) = match ctx.now < next_repair {
+        true => (next_repair, Outcome::Deferred),
+        false => (ends, Outcome::Settled),
+    };
+    let blocker = Blocker::FieldConflict {
+        key: key.clone(),
+        manager,
+    };
+    Step::blocked(blocker)
+        .and(Step::wake_at(wake))
+        .counting_as(outcome)
+}
+
+/// For an object that does not carry our label, which nearly always means that it does not exist.
+fn create(ctx: &Context, desired: Desired, labelled: bool, repair: bool) -> Fact<Step> {
+    let (manifest, key) = (desired.manifest.clone(), desired.manifest.key.clone());
+    let write = Write::put(desired, None).repairing(repair);
+    let collided = (ctx.facts.refused(&write)).is_some_and(|r| r.refusal.cause == Cause::Conflict);
+    let was_running = || {
+        ctx.olds(Needed::Whole)
+            .iter()
+            .any(|old| old.objects.contains_key(&key))
+    };
+    let is_namespace = key.class() == Kind::Namespace;
+    if !(labelled || collided || is_namespace || was_running()) {
+        return Ok(ctx.attempt(write));
+    }
+
+    let age = if is_namespace {
+        Age::UNTIL_RETRY
+    } else {
+        Age::Fresh
+    };
+    let Some(object) = ctx.facts.object(&write.kind, &key, age)? else {
+        return Ok(ctx.attempt(write));
+    };
+    // It is in a recorded revision, so it is ours, whoever has created it again.
+    Ok(match ownership::of(ctx, &key, object.live.owner(), true) {
+        Ownership::Shared => Step::none(),
+        // The watch that will show it is a moment behind.
+        Ownership::Ours => {
+            Step::blocked(Blocker::waiting(&key, "it has just been written")).retrying()
+        }
+        Ownership::Recorded | Ownership::Adoptable => {
+            ctx.attempt(adopt::take_over(ctx, &manifest, &object))
+        }
+        Ownership::Foreign(holder) => {
+            Step::blocked(Blocker::NotOwned(vec![holder.objection(&key)]))
+        }
+    })
+}
+
+/// `irreversible` has the fields that keep their live values.
+fn update(ctx: &Context, plain: &Desired, live: &Live, irreversible: &[String]) -> Fact<Step> {
+    let desired = cede::to_others(ctx, plain.clone(), live, irreversible)?;
+    let write = Write::put(desired.clone(), Some(live)).repairing(plain.was_written_to(live));
+    let Some(mut refused) = ctx.facts.refused(&write) else {
+        return Ok(ctx.attempt(write));
+    };
+    let (back, is_immutable) = (
+        ctx.allows().undoes,
+        refused.refusal.cause == Cause::Immutable,
+    );
+    if is_immutable {
+        match replace::permit(ctx, &desired.manifest, live, &refused.refusal, back)? {
+            Ok(()) if desired_state::lacks_a_bridge(ctx, &live.key) => return Ok(Step::deferred()),
+            // The revision is stored, so a crash after this delete is followed by the create all the same.
+            Ok(()) => {
+                let mut step = removal::remove(ctx, live, Removal::Replace)?;
+                step.updates.extend(
+                    ctx.allows()
+                        .verifies
+                        .then(|| Update::Replaced(live.key.clone())),
+                );
+                return Ok(step);
+            }
+            Err(reason) => refused.refusal.message = reason,
+        }
+    }
+    if back
+        && irreversible.is_empty()
+        && let Some(found) = irreversible::find(ctx, &desired, live, &refused)?
+    {
+        let step = update(ctx, plain, live, &found.fields)?;
+        return Ok(step.and(Update::Irreversible(live.uid.clone(), Some(found))));
+    }
+    if !is_immutable {
+        return Ok(ctx.attempt(write));
+    }
+    let mut step = Step::blocked(Blocker::Refused {
+        verb: write.verb(),
+        key: write.key.clone(),
+        lasting: !back || refused.times >= LASTING,
+        refusal: refused.refusal,
+    });
+    // On the way back it is asked again, as a custom resource's refusal is not believed at once.
+    step.writes.extend((back && refused.due).then_some(write));
+    Ok(step)
+}

@@ -1,0 +1,284 @@
+//! Every change that a step can ask for in the status. The conditions are worked out at the end.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    rc::Rc,
+    sync::Arc,
+};
+
+use holdfast_crds::{
+    DaemonSetProgress, Failure, Held, InstallationStatus, Irreversible, KindRef, Needed, PullCheck,
+    RevisionRecord, RevisionRef, Rollout, SecretRecord, WorkloadRecord,
+};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use super::{Context, Step};
+use crate::{
+    Fingerprint,
+    model::{
+        labels,
+        object::{Manifest, ObjectKey},
+        revision::Revision,
+        text::one_line,
+    },
+};
+
+/// How many revisions stay listed, unless more are needed.
+const KEPT: usize = 10;
+/// How many held objects the status names, and how many kept ones.
+pub const LISTED: usize = 50;
+
+#[derive(Clone)]
+pub enum Update {
+    /// Records what is running as the last healthy revision.
+    Adopt(Arc<Revision>),
+    /// Records a revision as the target, and begins its rollout.
+    Start {
+        revision: Arc<Revision>,
+        warnings: Vec<String>,
+        /// Whether no check of pods or images has to wait for the revision's own objects.
+        is_checked: bool,
+        /// When the rollout began, if it did before the status was lost.
+        since: Option<Timestamp>,
+    },
+    /// Makes the last healthy revision the target again.
+    Revert,
+    /// The goal is healthy, and becomes the current revision.
+    Complete,
+    /// Ends an upgrade, with this cause. It stays where it is until it is turned back.
+    Fail(String),
+    TurnBack,
+    /// No more than this is needed of the revisions other than the goal.
+    Release(Needed),
+    /// Leaves the Installation as one restored from a backup, except that its numbers go on.
+    ForgetRevisions,
+    /// The retry annotation has been acted on.
+    Retried,
+
+    Progress {
+        most: i64,
+        at: Option<Timestamp>,
+    },
+    /// The checks that needed the revision's own objects are over, with this warning.
+    Checked(Option<String>),
+    PodsMissing(Option<Time>),
+    FailingOpen(BTreeMap<String, bool>),
+
+    DaemonSets(Vec<DaemonSetProgress>),
+    Held(Vec<Held>),
+    Kept(Vec<String>),
+    GeneratedSecret(SecretRecord),
+    ForgetSecret(ObjectKey),
+
+    Fingerprints(HashSet<Fingerprint>),
+    Kinds(Vec<KindRef>),
+    EmptyFiles(BTreeSet<String>),
+    PullCheck(Option<PullCheck>),
+    Workload(ObjectKey, WorkloadRecord),
+    Replaced(ObjectKey),
+    /// By the object's UID.
+    Irreversible(String, Option<Irreversible>),
+    Uid(ObjectKey, String),
+    /// The ledger's records of which Jobs have run, and of the objects that they ran for.
+    Jobs {
+        completed: BTreeMap<String, String>,
+        stale: BTreeSet<String>,
+        uids: BTreeMap<String, String>,
+    },
+    /// The Job with this UID is to run again.
+    RunAgain(String),
+}
+
+impl Update {
+    pub(super) fn changes_course(&self) -> bool {
+        use Update::*;
+        matches!(
+            self,
+            Complete | Fail(_) | TurnBack | Release(_) | FailingOpen(_)
+        )
+    }
+
+    /// Whether it only says what was seen, and so holds even if the step's writes are not made.
+    pub fn is_observation(&self) -> bool {
+        matches!(self, Self::DaemonSets(_) | Self::Fingerprints(_))
+    }
+}
+
+impl Context<'_> {
+    /// The context that these updates lead to.
+    pub fn after(&self, updates: impl IntoIterator<Item = Update>) -> Self {
+        let mut next = self.clone();
+        updates.into_iter().for_each(|update| next.apply(update));
+        next
+    }
+
+    /// The same for a step's updates. Also returns the rest of the step.
+    pub fn updated_by(&self, mut step: Step) -> (Self, Step) {
+        (self.after(std::mem::take(&mut step.updates)), step)
+    }
+
+    fn apply(&mut self, update: Update) {
+        let (now, goal, promoted) = (self.stamp(), self.goal_ref().cloned(), self.promoted());
+        let status = Rc::make_mut(&mut self.status);
+        let mut record = |status: &mut InstallationStatus, revision: Arc<Revision>| {
+            let at = add_revision(status, &revision, promoted, &now);
+            self.revisions.insert(at.number, revision);
+            Some(at)
+        };
+        let (ledger, rollout) = (&mut status.ledger, status.rollout.iter_mut());
+        match update {
+            Update::Adopt(revision) => status.current = record(status, revision),
+            Update::Start {
+                revision,
+                warnings,
+                is_checked,
+                since,
+            } => {
+                status.target = record(status, revision);
+                (status.failure, status.warnings) = (None, warnings);
+                let rollout = begin_rollout(status, &now);
+                rollout.pulled = is_checked;
+                rollout.started = Some(since.map_or(now, Time));
+            }
+            Update::Revert => {
+                (status.failure, status.target) = (None, status.current.clone());
+                record_of(&mut status.revisions, &status.target)
+                    .for_each(|it| it.needed = Needed::Whole);
+                begin_rollout(status, &now);
+            }
+            Update::Complete => {
+                ledger.workloads.clear();
+                ledger.replaced.clear();
+                for record in record_of(&mut status.revisions, &goal) {
+                    record.healthy.get_or_insert(now.clone());
+                }
+                (status.current, status.rollout) = (goal, None);
+            }
+            Update::Fail(cause) => {
+                let failure = status.failure.insert(Failure::default());
+                failure.message = one_line(&cause, 1024);
+                record_of(&mut status.revisions, &status.target)
+                    .for_each(|it| it.failure = Some(failure.message.clone()));
+            }
+            Update::TurnBack => {
+                status.failure.iter_mut().for_each(|it| it.rollback = true);
+                begin_rollout(status, &now);
+            }
+            Update::Release(level) => {
+                let is_old = |it: &&mut RevisionRecord| {
+                    goal.as_ref().is_none_or(|goal| goal.number != it.number)
+                };
+                status
+                    .revisions
+                    .iter_mut()
+                    .filter(is_old)
+                    .for_each(|it| it.needed = it.needed.min(level));
+            }
+            Update::ForgetRevisions => {
+                (status.current, status.target) = (None, None);
+                (status.rollout, status.failure) = (None, None);
+                status
+                    .revisions
+                    .iter_mut()
+                    .for_each(|it| it.needed = Needed::Nothing);
+            }
+            Update::Retried => {
+                ledger.retry = self.world.installation.mark(labels::RETRY).map(Into::into);
+                rollout.for_each(|it| it.progressed = Some(now.clone()));
+            }
+
+            Update::Progress { most, at } => {
+                rollout.for_each(|it| (it.progress, it.progressed) = (most, at.map(Time)))
+            }
+            Update::Checked(warning) => {
+                rollout.for_each(|it| it.pulled = true);
+                status.warnings.extend(warning);
+            }
+            Update::PodsMissing(since) => rollout.for_each(|it| it.pods_missing = since.clone()),
+            Update::FailingOpen(webhooks) => {
+                rollout.for_each(|it| it.failing_open = webhooks.clone())
+            }
+
+            Update::DaemonSets(progress) => status.daemon_sets = progress,
+            Update::Held(held) => status.held = held.into_iter().take(LISTED).collect(),
+            Update::Kept(kept) => status.kept = kept.into_iter().take(LISTED).collect(),
+            Update::GeneratedSecret(record) => {
+                let records = &mut status.generated_secrets;
+                let is_same = |it: &&mut SecretRecord| {
+                    (&it.namespace, &it.name) == (&record.namespace, &record.name)
+                };
+                match records.iter_mut().find(is_same) {
+                    Some(known) => *known = record,
+                    None => records.push(record),
+                }
+            }
+            Update::ForgetSecret(key) => (status.generated_secrets)
+                .retain(|it| it.namespace != key.namespace || it.name != key.name),
+
+            Update::Fingerprints(fingerprints) => self.fingerprints = Rc::new(fingerprints),
+            Update::Kinds(kinds) => ledger.kinds = kinds,
+            Update::EmptyFiles(files) => ledger.empty_files = files,
+            Update::PullCheck(check) => ledger.pull_check = check,
+            Update::Workload(key, record) => drop(ledger.workloads.insert(key.to_string(), record)),
+            Update::Replaced(key) => drop(ledger.replaced.insert(key.to_string())),
+            Update::Irreversible(uid, Some(record)) => {
+                drop(ledger.irreversible.insert(uid, record))
+            }
+            Update::Irreversible(uid, None) => drop(ledger.irreversible.remove(&uid)),
+            Update::Uid(key, uid) => drop(ledger.uids.insert(key.to_string(), uid)),
+            Update::Jobs {
+                completed,
+                stale,
+                uids,
+            } => (ledger.completed_jobs, ledger.stale_jobs, ledger.uids) = (completed, stale, uids),
+            Update::RunAgain(uid) => drop(ledger.stale_jobs.insert(uid)),
+        }
+    }
+}
+
+fn begin_rollout<'a>(status: &'a mut InstallationStatus, now: &Time) -> &'a mut Rollout {
+    let rollout = status.rollout.insert(Rollout::default());
+    (rollout.started, rollout.progressed) = (Some(now.clone()), Some(now.clone()));
+    rollout
+}
+
+fn record_of<'a>(
+    records: &'a mut [RevisionRecord],
+    revision: &Option<RevisionRef>,
+) -> impl Iterator<Item = &'a mut RevisionRecord> {
+    let number = revision.as_ref().map(|it| it.number);
+    records
+        .iter_mut()
+        .filter(move |it| Some(it.number) == number)
+}
+
+/// Gives a revision the next number.
+fn add_revision(
+    status: &mut InstallationStatus,
+    revision: &Revision,
+    promoted: Option<i64>,
+    now: &Time,
+) -> RevisionRef {
+    // After a restore, a promotion may be left that named a revision of the former life.
+    let last = status.revisions.last().map(|record| record.number);
+    let number = last.or(promoted).unwrap_or(0).saturating_add(1);
+    let digest = revision.digest.to_string();
+
+    let mut record = RevisionRecord::default();
+    (record.number, record.digest) = (number, digest.clone());
+    (record.recorded, record.needed) = (Some(now.clone()), Needed::Whole);
+    status.revisions.push(record);
+    let mut excess = status.revisions.len().saturating_sub(KEPT);
+    status.revisions.retain(|record| {
+        let goes = excess > 0 && record.needed == Needed::Nothing;
+        excess -= usize::from(goes);
+        !goes
+    });
+
+    let kinds = &mut status.ledger.kinds;
+    kinds.extend(revision.manifests().map(Manifest::kind_ref));
+    kinds.sort();
+    kinds.dedup();
+    RevisionRef { number, digest }
+}

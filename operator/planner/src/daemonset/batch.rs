@@ -1,0 +1,129 @@
+//! Which old pods of a DaemonSet go next.
+
+use holdfast_crds::Amount;
+use serde::Deserialize;
+
+use super::{progress::Progress, window};
+use crate::{
+    context::Context,
+    health::{PodState, WorkloadPod},
+    model::{
+        object::{Manifest, json::Json},
+        observed::Workload,
+    },
+};
+
+pub struct Budget {
+    /// How many nodes are updated at a time.
+    pub size: usize,
+    /// Whether a node's new pod starts before its old one stops.
+    pub surge: bool,
+}
+
+fn stated(manifest: &Manifest, field: &str) -> Option<Amount> {
+    let rolling = manifest.body().at("/spec/updateStrategy/rollingUpdate");
+    Amount::deserialize(rolling.at(field))
+        .ok()
+        .filter(|amount| amount.of(1) > 0)
+}
+
+pub fn surges(manifest: &Manifest) -> bool {
+    stated(manifest, "/maxSurge").is_some()
+}
+
+impl Budget {
+    pub fn of(ctx: &Context, manifest: &Manifest, workload: &Workload) -> Self {
+        let stated = |field| stated(manifest, field);
+        let surge = stated("/maxSurge");
+        let amount = ctx
+            .spec
+            .upgrade
+            .nodes
+            .batch
+            .or(surge)
+            .or(stated("/maxUnavailable"));
+        Self {
+            size: amount
+                .map_or(1, |amount| amount.of(workload.desired))
+                .max(1),
+            surge: surge.is_some(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct NextPods<'a> {
+    /// These serve nobody, so they cost no budget, and a fix is not stuck behind the fault it fixes.
+    pub broken: Vec<&'a WorkloadPod<'a>>,
+    pub batch: Vec<&'a WorkloadPod<'a>>,
+}
+
+pub fn next<'a>(
+    ctx: &Context,
+    progress: &Progress<'a>,
+    budget: &Budget,
+    unpromoted: bool,
+) -> NextPods<'a> {
+    // A pod whose predecessor still runs beside it has nobody depending on it either.
+    let covered = |old: &WorkloadPod| {
+        progress
+            .aside
+            .iter()
+            .any(|aside| aside.summary.node == old.summary.node)
+    };
+    let (broken, mut old): (Vec<&WorkloadPod>, Vec<_>) = progress
+        .old
+        .iter()
+        .partition(|old| was_broken(ctx, old) || covered(old));
+    if !broken.is_empty() {
+        return NextPods {
+            broken,
+            ..NextPods::default()
+        };
+    }
+    let zone = |pod: &WorkloadPod<'a>| window::zone(ctx, pod.node);
+    old.sort_by_key(|pod| (zone(pod), pod.summary.up_since.is_some(), &pod.summary.node));
+
+    let reached = progress.canaries().count() + progress.in_flight();
+    let room = if reached < progress.canary_count {
+        old.retain(|pod| progress.is_candidate(pod));
+        room_for_canaries(progress, budget, reached)
+    } else if unpromoted || !progress.canaries_are_healthy() {
+        0
+    } else {
+        window::room(ctx, progress, budget.size)
+    };
+
+    let first_zone = old.first().map(|pod| zone(pod));
+    if reached >= progress.canary_count {
+        old.retain(|pod| Some(zone(pod)) == first_zone);
+    }
+    old.truncate(room);
+    NextPods { broken, batch: old }
+}
+
+/// A pod that has only stopped being Ready since the upgrade began may be its victim, or be having a
+/// bad moment. It goes early, but within the budget.
+fn was_broken(ctx: &Context, old: &WorkloadPod) -> bool {
+    let before = ctx
+        .started()
+        .is_none_or(|started| old.summary.turned <= Some(started));
+    old.summary.up_since.is_none()
+        && (!ctx.allows().verifies || before || old.summary.crash_looping)
+}
+
+/// Canaries go a batch at a time and then soak together. The first batch is filled up even while
+/// some of it starts, as a crash or a conflict may have cut it short.
+fn room_for_canaries(progress: &Progress, budget: &Budget, reached: usize) -> usize {
+    let troubled =
+        |state, pod: &WorkloadPod| state != PodState::Healthy && pod.summary.trouble.is_some();
+    if progress.new.iter().any(|new| troubled(new.state, new.pod)) {
+        return 0;
+    }
+    let starting = progress.new.iter().filter(|new| !new.is_available).count();
+    let room = match starting + progress.in_flight() {
+        0 => budget.size,
+        busy => budget.size.saturating_sub(reached.max(busy)),
+    };
+    room.min(progress.canary_count - reached)
+}

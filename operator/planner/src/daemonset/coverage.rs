@@ -1,0 +1,122 @@
+//! Which nodes would lose their pod of a DaemonSet to a release (P3).
+//!
+//! A DaemonSet's controller removes the pods of nodes that it no longer selects or tolerates, all at
+//! once and whatever its update strategy. So that is refused beforehand.
+
+use holdfast_crds::Replace;
+use serde_json::Value;
+
+use crate::{
+    Fact, ListWatch, all,
+    context::Context,
+    health::placement,
+    model::{
+        object::{Kind, Manifest, json::Json, references},
+        observed::Taint,
+        revision::Revision,
+    },
+};
+
+/// Why `next` is refused, if it is.
+pub fn findings(ctx: &Context, base: &Revision, next: &Revision) -> Fact<Vec<String>> {
+    let losses = all(next.workloads().map(|daemon_set| {
+        let loss = match matches_no_node(ctx, base, next, daemon_set)? {
+            None => uncovered(ctx, base, next, daemon_set)?,
+            loss => loss,
+        };
+        Ok(loss.map(|loss| format!("{}: {loss}", daemon_set.key)))
+    }))?;
+    Ok(losses.into_iter().flatten().collect())
+}
+
+/// The pod specs of a DaemonSet before and after, if the two differ in where they run. A new
+/// DaemonSet is compared with the one that it takes the place of.
+fn moved<'a>(
+    base: &'a Revision,
+    next: &Revision,
+    daemon_set: &'a Manifest,
+) -> Option<(&'a Value, &'a Value)> {
+    let is_renamed = |old: &&Manifest| {
+        old.key.class() == Kind::DaemonSet && !next.objects.contains_key(&old.key)
+    };
+    let before = base
+        .objects
+        .get(&daemon_set.key)
+        .or_else(|| base.manifests().find(is_renamed))?;
+    let (before, after) = (before.pod_spec()?, daemon_set.pod_spec()?);
+    let differs = |field: &&str| before.at(field) != after.at(field);
+    let is_moved = ["/nodeSelector", references::NODE_TERMS, "/tolerations"]
+        .iter()
+        .any(differs);
+    (daemon_set.key.class() == Kind::DaemonSet && is_moved).then_some((before, after))
+}
+
+fn matches_no_node(
+    ctx: &Context,
+    base: &Revision,
+    next: &Revision,
+    daemon_set: &Manifest,
+) -> Fact<Option<String>> {
+    let is_allowed =
+        ctx.spec.upgrade.replace == Replace::Always || !base.objects.contains_key(&daemon_set.key);
+    let Some((before, after)) = moved(base, next, daemon_set).filter(|_| !is_allowed) else {
+        return Ok(None);
+    };
+    let nodes = ctx.facts.watch(&ListWatch::all(Kind::Node))?;
+    let has_a_node = |spec| nodes.values().any(|node| placement::selects(spec, node));
+    Ok((has_a_node(before) && !has_a_node(after)).then(|| {
+        "its new nodeSelector or node affinity matches no node, so every agent would stop at once; \
+         set upgrade.replace: Always to allow it"
+            .into()
+    }))
+}
+
+/// Says which nodes would lose their agent, though the new manifest still selects them.
+pub fn uncovered(
+    ctx: &Context,
+    base: &Revision,
+    next: &Revision,
+    daemon_set: &Manifest,
+) -> Fact<Option<String>> {
+    let Some((before, after)) = moved(base, next, daemon_set) else {
+        return Ok(None);
+    };
+    let nodes = ctx.facts.watch(&ListWatch::all(Kind::Node))?;
+    let mut lost = nodes.values().filter_map(|live| {
+        let node = live.node().filter(|node| !node.leaving)?;
+        let had_one =
+            placement::selects(before, live) && placement::untolerated(before, node).is_none();
+        let taint = placement::untolerated(after, node)
+            .filter(|_| had_one && placement::selects(after, live))?;
+        Some((&live.key.name, taint))
+    });
+    Ok(lost.next().map(|(node, Taint { key, effect, .. })| {
+        let more = match lost.count() {
+            0 => String::new(),
+            count => format!(" and {count} more"),
+        };
+        format!(
+            "node {node}{more} would have no agent, as the release has no toleration for the taint \
+             {key}:{effect}; add one, or leave such nodes out with a nodeSelector or node affinity"
+        )
+    }))
+}
+
+/// A DaemonSet under a new name stops on every node at once, so it is a replacement too.
+pub fn renamed(ctx: &Context, wanted: &Revision) -> Option<String> {
+    let current = ctx
+        .current()
+        .filter(|_| ctx.spec.upgrade.replace != Replace::Always)?;
+    let only_in = |one: &Revision, other: &Revision| {
+        let mut keys = one
+            .objects
+            .keys()
+            .filter(|key| key.class() == Kind::DaemonSet);
+        keys.find(|key| !other.objects.contains_key(key)).cloned()
+    };
+    let (old, new) = (only_in(&current, wanted)?, only_in(wanted, &current)?);
+    Some(format!(
+        "{old} gives way to {new}, which restarts every node's agent at once; set \
+         upgrade.replace: Always to allow it"
+    ))
+}

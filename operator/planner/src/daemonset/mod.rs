@@ -1,0 +1,18 @@
+//! DaemonSets, which Holdfast rolls itself (P3).
+//!
+//! Their own RollingUpdate goes by readiness, and most agents have no probe, so it takes a release
+//! that crashes after three seconds to every node. Here the DaemonSet is `OnDelete` for the rollout,
+//! and its old pods are deleted a batch at a time. All of it is read off the pods and nodes, so a new
+//! leader carries on where the last one stopped.
+
+mod batch;
+pub mod coverage;
+mod pod_rollout;
+mod progress;
+mod report;
+mod turn;
+mod window;
+
+pub use batch::surges;
+pub use pod_rollout::judge;
+pub use turn::{may_follow, restore_strategies, rolling, turn};

@@ -1,0 +1,169 @@
+//! Judges a DaemonSet's pods, and picks those that go next.
+
+use holdfast_crds::Promotion;
+use serde_json::json;
+
+use super::{
+    batch::{self, Budget},
+    coverage,
+    progress::Progress,
+    window,
+};
+use crate::{
+    Blocker, Fact, Write,
+    context::Context,
+    health::{self, Health, PodState, Read, WorkloadPod, WorkloadPods},
+    model::{
+        labels,
+        object::Manifest,
+        observed::{Live, Strategy, Workload},
+        revision::Revision,
+    },
+};
+
+pub fn judge(ctx: &Context, goal: &Revision, manifest: &Manifest, read: Read) -> Fact<Health> {
+    health::of_pods(ctx, goal, manifest, read, |live, workload, seen| {
+        if seen.hash.is_none() {
+            return Ok(Health::blocked(Blocker::waiting(
+                &live.key,
+                "its controller has not recorded the template yet",
+            )));
+        }
+        // A node may have got its taint since the preflight.
+        if let Some(current) = ctx.current().filter(|_| ctx.allows().verifies)
+            && let Some(what) = coverage::uncovered(ctx, &current, goal, manifest)?
+        {
+            return Ok(Health::blocked(Blocker::failed(&live.key, what)));
+        }
+        let (health, ends_soak) = roll(ctx, manifest, live, workload, &seen);
+        if !ends_soak {
+            return Ok(health);
+        }
+        let seen = WorkloadPods::read(ctx, live, workload, Read::Afresh)?.unwrap_or(seen);
+        Ok(roll(ctx, manifest, live, workload, &seen).0)
+    })
+}
+
+/// Also says whether that rests on a soak that the watch may not have seen out.
+fn roll(
+    ctx: &Context,
+    manifest: &Manifest,
+    live: &Live,
+    workload: &Workload,
+    seen: &WorkloadPods,
+) -> (Health, bool) {
+    let key = &live.key;
+    let own = seen.made_by(live);
+    let budget = Budget::of(ctx, manifest, workload);
+    let progress = Progress::of(ctx, manifest, live, workload, seen, &own, &budget);
+
+    let mut health = Health::of(&own);
+    health
+        .old_pods
+        .extend(progress.aside.iter().map(|pod| pod.live.clone()));
+    progress
+        .new
+        .iter()
+        .for_each(|new| health.note_state(new.pod, new.state));
+    health.progress = progress.steps_taken();
+    health.wake_at(progress.timer);
+    health.wake_at(window::next_hung(ctx, &progress));
+    let trouble = progress.trouble(ctx, key);
+    health.done = trouble.is_none() && progress.old.is_empty();
+    if !health.done || !progress.skipped.is_empty() {
+        health.daemon_sets.extend(progress.report(ctx, key));
+    }
+
+    let ours_to_roll = Strategy::of(manifest.body()) != Strategy::OnDelete;
+    let obstacle = progress.obstacle(ctx, key);
+    let failed = trouble.as_ref().is_some_and(Blocker::is_failure) && ctx.allows().verifies;
+    let rolls = ours_to_roll && obstacle.is_none() && !failed && ctx.allows().advances;
+    let goal = ctx.goal_ref().map_or(0, |goal| goal.number);
+    let unpromoted = ctx.allows().verifies
+        && ctx.spec.upgrade.nodes.promotion == Promotion::Manual
+        && ctx.promoted() != Some(goal);
+
+    let mut ends_soak = false;
+    // Until the DaemonSet is OnDelete, its own controller is deleting pods too.
+    if rolls && live.mark(labels::ROLLING).is_some() {
+        let next = batch::next(ctx, &progress, &budget, unpromoted);
+        let goes_on = !next.batch.is_empty() || superseded(&progress).next().is_some();
+        ends_soak = goes_on && progress.has_unwitnessed_soak(ctx);
+        health
+            .writes
+            .extend(next.broken.iter().map(|old| Write::delete(old.live)));
+        health.writes.extend(
+            next.batch
+                .iter()
+                .map(|old| match (budget.surge, &seen.template) {
+                    (true, Some(template)) => set_aside(old.live, live, template),
+                    _ => Write::delete(old.live),
+                }),
+        );
+        health
+            .writes
+            .extend(superseded(&progress).map(|old| Write::delete(old.live)));
+    }
+
+    if !ours_to_roll && ctx.allows().advances {
+        let leftovers = progress
+            .old
+            .iter()
+            .filter(|old| old.is_failed_leftover(ctx));
+        health
+            .writes
+            .extend(leftovers.map(|old| Write::delete(old.live)));
+    }
+
+    health.done &= obstacle.is_none();
+    let waiting = progress
+        .old
+        .first()
+        .map(|old| match (ours_to_roll, unpromoted) {
+            (false, _) => Blocker::LeftToOwner {
+                key: key.clone(),
+                what: format!("{} is old", old.describe()),
+            },
+            (_, true) if progress.canaries_are_healthy() => Blocker::AwaitingPromotion {
+                key: key.clone(),
+                revision: goal,
+            },
+            _ => Blocker::waiting(
+                key,
+                format!(
+                    "{} of {} nodes are updated",
+                    progress.new.len(),
+                    progress.total
+                ),
+            ),
+        });
+    // Nodes come and go while a promotion is awaited, and that must not start the time-out.
+    let awaited = waiting.clone().filter(|w| w.awaits_person() && !failed);
+    health.blockers.extend(match failed {
+        true => trouble,
+        false => obstacle.or(awaited).or(trouble).or(waiting),
+    });
+    (health, ends_soak)
+}
+
+/// For `maxSurge`. A DaemonSet makes a new pod for a node whose pod has another controller. The
+/// template becomes that controller, so that the old pod still goes if the DaemonSet does.
+fn set_aside(pod: &Live, daemon_set: &Live, template: &Live) -> Write {
+    let owners = [template.as_owner(true), daemon_set.as_owner(false)];
+    Write::merge(pod, json!({"metadata": {"ownerReferences": owners}}))
+}
+
+/// The pods that were set aside and are needed no longer.
+fn superseded<'a>(progress: &'a Progress) -> impl Iterator<Item = &'a WorkloadPod<'a>> {
+    progress.aside.iter().filter(|old| {
+        let successor = progress
+            .new
+            .iter()
+            .find(|new| new.pod.summary.node == old.summary.node);
+        let superseded = match successor {
+            Some(new) => new.state == PodState::Healthy,
+            None => old.is_down() || progress.in_flight() == 0 && progress.old.is_empty(),
+        };
+        superseded && !old.live.deleting
+    })
+}

@@ -1,0 +1,265 @@
+//! Where each node of a DaemonSet stands.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+use kube_core::{Selector, SelectorExt};
+
+use super::batch::Budget;
+use crate::{
+    context::Context,
+    health::{PodState, WorkloadPod, WorkloadPods, before, placement, start_limit},
+    model::{
+        object::Manifest,
+        observed::{Live, Node, NodeState, Workload},
+    },
+};
+
+pub struct Progress<'a> {
+    pub total: usize,
+    /// Pods of the goal on nodes that are up, oldest first.
+    pub new: Vec<NewPod<'a>>,
+    /// Old pods on nodes that are up.
+    pub old: Vec<&'a WorkloadPod<'a>>,
+    /// Pods that are stopping on nodes that are up.
+    pub leaving: Vec<&'a WorkloadPod<'a>>,
+    /// Nodes that should have a pod and have none.
+    pub missing: usize,
+    /// Those nodes, if no other lacks a pod too, and so it is known which they are.
+    pub vacant: Option<Vec<(&'a str, &'a Node)>>,
+    /// The nodes that have joined since the rollout began, and when.
+    pub joined: BTreeMap<&'a str, Timestamp>,
+    /// Old pods on nodes that are down, are being removed, or have a taint that lets no new pod on.
+    pub skipped: Vec<&'a WorkloadPod<'a>>,
+    /// Pods of the goal on nodes that are down or are being removed.
+    pub lost: Vec<&'a WorkloadPod<'a>>,
+    /// Old pods that run on beside their successors.
+    pub aside: Vec<WorkloadPod<'a>>,
+    /// How many canaries there are to be. None outside an upgrade.
+    pub canary_count: usize,
+    /// When a pod's state next changes without any event.
+    pub timer: Option<Timestamp>,
+    /// The nodes that canaries come from, if not from all.
+    candidates: Option<Selector>,
+    /// Whether `canarySelector` is of no use, as it is invalid or matches no node in the cluster.
+    pub selects_nothing: bool,
+    /// Whether the revision changes this DaemonSet.
+    pub changing: bool,
+    /// The nodes that were unhealthy before the rollout, and that it does not wait for.
+    pub excused: Vec<String>,
+    /// In a rollback, how long a node may be without a healthy pod before the others go on.
+    pub patience: SignedDuration,
+}
+
+pub struct NewPod<'a> {
+    pub pod: &'a WorkloadPod<'a>,
+    pub state: PodState,
+    /// Whether it would be healthy if it did not have to soak as a canary.
+    pub is_available: bool,
+    pub canary: bool,
+    /// When its soak ends, if it has one.
+    soaks_until: Option<Timestamp>,
+}
+
+pub fn set_aside<'a>(seen: &'a WorkloadPods, daemon_set: &Live) -> Vec<WorkloadPod<'a>> {
+    let own = seen.pods.values().filter_map(|live| seen.get(live));
+    own.filter(|pod| pod.summary.set_aside_from.as_ref() == Some(&daemon_set.uid))
+        .collect()
+}
+
+fn selects(selector: &Selector, pod: &WorkloadPod) -> bool {
+    pod.node.is_some_and(|node| selector.matches(&node.labels))
+}
+
+impl<'a> Progress<'a> {
+    pub fn of(
+        ctx: &Context,
+        manifest: &Manifest,
+        daemon_set: &Live,
+        workload: &Workload,
+        seen: &'a WorkloadPods,
+        own: &'a [WorkloadPod<'a>],
+        budget: &Budget,
+    ) -> Self {
+        let is_irreplaceable = |pod: &WorkloadPod| {
+            let taint = manifest
+                .pod_spec()
+                .zip(pod.node)
+                .and_then(|(spec, node)| placement::untolerated(spec, node));
+            taint.is_some() && !pod.updated && !ctx.allows().undoes
+        };
+        let excused = before::excused(ctx, &daemon_set.key).to_vec();
+        let (down, up): (Vec<_>, Vec<_>) = own
+            .iter()
+            .partition(|pod| pod.is_going() || is_irreplaceable(pod));
+        // The pod of a node that has been deleted is about to be collected.
+        let down = down.into_iter().filter(|pod| pod.node.is_some());
+        let (lost, skipped): (Vec<_>, Vec<_>) = down.partition(|pod| pod.updated);
+        let (leaving, staying): (Vec<&WorkloadPod>, Vec<_>) =
+            up.iter().partition(|pod| pod.live.deleting);
+        let (mut new, old): (Vec<&WorkloadPod>, Vec<_>) =
+            staying.into_iter().partition(|pod| pod.updated);
+        new.sort_by_key(|pod| {
+            (
+                pod.live.created,
+                pod.summary.up_since.is_none(),
+                pod.summary.up_since,
+            )
+        });
+
+        // Of the DaemonSet's counters, these two do not move when a pod is deleted, so it does not
+        // matter that they come by another watch than the pods. They may be late for a node that joins.
+        let served: BTreeSet<_> = up
+            .iter()
+            .chain(&lost)
+            .chain(&skipped)
+            .map(|m| &m.summary.node)
+            .collect();
+        let missing = (workload.desired + workload.misscheduled).saturating_sub(served.len());
+        let missing =
+            missing.saturating_sub(excused.iter().filter(|node| !served.contains(node)).count());
+        let podless = (seen.nodes.values())
+            .filter(|live| missing > 0 && !served.contains(&live.key.name))
+            .filter_map(|live| Some((live.key.name.as_str(), live.node()?)));
+        let vacant = Some(Vec::from_iter(podless)).filter(|nodes| nodes.len() == missing);
+        let joined = (seen
+            .nodes
+            .values()
+            .filter(|live| ctx.is_fresh(live.created)))
+        .map(|live| (live.key.name.as_str(), live.created))
+        .collect();
+
+        let nodes = &ctx.spec.upgrade.nodes;
+        let selector = nodes.canary_selector.clone().map(Selector::try_from);
+        let in_cluster = |selector: &Selector| {
+            (seen.nodes.values().filter_map(|live| live.node()))
+                .any(|node| selector.matches(&node.labels))
+        };
+        let selects_nothing = selector
+            .as_ref()
+            .is_some_and(|s| !s.as_ref().is_ok_and(in_cluster));
+        // A DaemonSet that has no node among the chosen, such as one for GPUs, takes its own.
+        let aside = set_aside(seen, daemon_set);
+        let candidates = (selector.and_then(Result::ok)).filter(|selector| {
+            up.iter()
+                .copied()
+                .chain(&aside)
+                .any(|pod| selects(selector, pod))
+        });
+
+        let mut progress = Self {
+            total: served.len() + missing,
+            new: Vec::new(),
+            old,
+            leaving,
+            missing,
+            vacant,
+            joined,
+            skipped,
+            lost,
+            aside,
+            canary_count: 0,
+            timer: None,
+            candidates,
+            selects_nothing,
+            changing: ctx
+                .goal()
+                .is_some_and(|goal| ctx.is_changing(&goal, &daemon_set.key)),
+            excused,
+            patience: start_limit::of_rollback(ctx, manifest),
+        };
+        if ctx.allows().has_canaries {
+            let available = up.iter().filter(|pod| progress.is_candidate(pod)).count() + missing;
+            let unstated = if progress.candidates.is_some() {
+                available
+            } else {
+                budget.size
+            };
+            let canary_count = nodes
+                .canary
+                .map_or(unstated, |canary| canary.of(progress.total).max(1));
+            progress.canary_count = canary_count.min(available);
+        }
+        let mut canaries = 0;
+        for pod in new {
+            let canary = canaries < progress.canary_count && progress.is_candidate(pod);
+            canaries += usize::from(canary);
+            let on_trial = ctx.is_on_trial(pod.live.created) || !progress.old.is_empty();
+            let state = |soaks| match took_the_network_down(ctx, pod) {
+                _ if progress.excused.contains(&pod.summary.node) => PodState::Healthy,
+                true => PodState::Starting,
+                false => pod.state(ctx, workload, soaks),
+            };
+            let (plain, state) = (state(false), state(canary && on_trial));
+            progress.timer = progress
+                .timer
+                .into_iter()
+                .chain(plain.timer())
+                .chain(state.timer())
+                .min();
+            progress.new.push(NewPod {
+                pod,
+                state,
+                is_available: plain == PodState::Healthy,
+                canary,
+                soaks_until: (pod.healthy_from(ctx, workload, canary && on_trial))
+                    .filter(|_| canary || pod.summary.restarts > 0),
+            });
+        }
+        progress
+    }
+
+    pub fn is_candidate(&self, pod: &WorkloadPod) -> bool {
+        self.candidates
+            .as_ref()
+            .is_none_or(|selector| selects(selector, pod))
+    }
+
+    /// Nodes that are between two pods.
+    pub fn in_flight(&self) -> usize {
+        self.leaving.len() + self.missing
+    }
+
+    /// Pods that are on their way out, on nodes that are up.
+    pub fn stopping(&self) -> impl Iterator<Item = &WorkloadPod<'a>> {
+        let aside = self.aside.iter().filter(|old| !old.is_down());
+        self.leaving.iter().copied().chain(aside)
+    }
+
+    pub fn canaries(&self) -> impl Iterator<Item = &NewPod<'a>> {
+        self.new.iter().filter(|new| new.canary)
+    }
+
+    pub fn canaries_are_healthy(&self) -> bool {
+        self.canaries()
+            .filter(|new| new.state == PodState::Healthy)
+            .count()
+            >= self.canary_count
+    }
+
+    /// Whether a pod counts as having soaked, with nothing to show that the watch was alive until then.
+    /// A pod that was made later shows that, as events come in order.
+    pub fn has_unwitnessed_soak(&self, ctx: &Context) -> bool {
+        let newest = self.new.last().map(|new| new.pod.live.created);
+        let healthy = self.new.iter().filter(|new| new.state == PodState::Healthy);
+        ctx.soaks()
+            && healthy
+                .filter_map(|new| new.soaks_until)
+                .any(|end| newest < Some(end))
+    }
+
+    pub fn steps_taken(&self) -> usize {
+        let steps = |new: &NewPod| match new.state {
+            PodState::Healthy => 3,
+            PodState::Soaking(_) => 2,
+            _ => 1,
+        };
+        self.new.iter().map(steps).sum::<usize>() + self.leaving.len()
+    }
+}
+
+/// A CNI agent can run, with no probe to say otherwise, on a node that it has left with no network.
+fn took_the_network_down(ctx: &Context, pod: &WorkloadPod) -> bool {
+    let lost = |node: &Node| node.state == NodeState::NoNetwork && node.since > pod.live.created;
+    ctx.allows().verifies && ctx.is_fresh(pod.live.created) && pod.node.is_some_and(lost)
+}

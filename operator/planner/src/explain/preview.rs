@@ -1,0 +1,300 @@
+//! What applying a spec would do, for a person to read first. It makes the operator's own checks.
+
+use std::sync::Arc;
+
+use holdfast_crds::Needed;
+use serde::Serialize;
+
+use crate::{
+    Age, Blocker, Fact, World, all,
+    apply::{Stage, adopt},
+    context::Context,
+    health::pods,
+    kinds::{crd, namespace, secret},
+    lifecycle::{
+        dependencies,
+        target::{self, Request},
+    },
+    model::{
+        desired::Desired,
+        labels,
+        object::{
+            Kind, Manifest, ObjectKey,
+            json::{self, Json},
+        },
+        observed::Strategy,
+        revision::Revision,
+        warning,
+    },
+    preflight::{self, empty_files},
+    removal::{Removal, Verdict, prune},
+};
+
+#[derive(Default)]
+pub struct Preview {
+    /// In the order in which they are made.
+    pub changes: Vec<Change>,
+    /// Why the operator would refuse the revision.
+    pub refusals: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+pub struct Change {
+    pub key: ObjectKey,
+    pub effect: Effect,
+    /// `None` for what is done once the rollout is over.
+    pub stage: Option<Stage>,
+    /// The manifest as it is installed, and as it would be. These may be Secrets.
+    pub before: Option<Manifest>,
+    pub after: Option<Manifest>,
+    /// The running pods that it restarts or stops.
+    pub pods: Vec<String>,
+    /// What keeps a held object.
+    pub held_by: Option<String>,
+    /// Why a dropped object is kept.
+    pub kept_as: Option<String>,
+    /// Whether the cluster or the revision has its kind. If not, it may be a mistyped Secret.
+    pub known_kind: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Effect {
+    Create,
+    Generate,
+    Adopt,
+    Update,
+    Replace,
+    Prune,
+    /// It is dropped, but something that outlasts the rollout uses it.
+    Hold,
+    /// It is dropped, but holds data or is marked to be kept.
+    Keep,
+}
+
+pub fn preview(world: &World) -> Fact<Preview> {
+    let spec = world
+        .stored
+        .spec
+        .as_ref()
+        .map_err(|what| Blocker::Unsupported(what.clone()))?;
+    let wanted = world.wanted.clone()?;
+    let ctx = &super::prepared(world, spec)?;
+    let request = target::request(ctx, &wanted);
+
+    let mut preview = Preview {
+        warnings: world.notes.warnings.clone(),
+        ..Preview::default()
+    };
+    if spec.suspend {
+        let why = "it is suspended, so nothing is changed until it is resumed";
+        preview.warnings.push(why.into());
+    }
+    let (to_make, secret_refusals) = secret::outlook(ctx)?;
+    let generate = |key| Change::bare(key, Effect::Generate, Some(Stage::Config));
+    preview.changes.extend(to_make.into_iter().map(generate));
+    match request {
+        Request::Keep => {
+            let failed = ctx.status.failure.iter().map(|it| {
+                format!(
+                    "this revision has failed, and waits for a retry: {}",
+                    it.message
+                )
+            });
+            preview.refusals.extend(failed.chain(secret_refusals));
+            // Such as `deletionPolicy`: no object changes, but there is something to apply.
+            if world.stored.generation != ctx.status.observed_generation {
+                let key = world.installation.key.clone();
+                preview
+                    .changes
+                    .push(Change::bare(key, Effect::Update, None));
+            }
+            return Ok(preview);
+        }
+        Request::Start => empty_files::check(ctx, &wanted)?,
+        Request::Revert => {}
+    }
+    let report = preflight::check(ctx, &wanted)?;
+    let base = report.baseline.clone().map(Arc::new).or_else(|| ctx.goal());
+    let base = base.as_deref();
+    let written = all(report
+        .revision
+        .manifests()
+        .map(|manifest| write(ctx, &report, base, manifest)))?;
+    preview.changes.extend(written.into_iter().flatten());
+    for key in namespace::implied(ctx, &wanted) {
+        if ctx
+            .facts
+            .object(&Kind::Namespace.v1(), &key, Age::UNTIL_RETRY)?
+            .is_none()
+        {
+            preview
+                .changes
+                .push(Change::bare(key, Effect::Create, Some(Stage::Namespaces)));
+        }
+    }
+    preview.changes.sort_by_key(|change| change.stage);
+    preview.changes.extend(drops(ctx, &wanted, base)?);
+    let findings = [report.objections, report.findings].concat();
+    match request == Request::Revert {
+        true => preview.warnings.extend(findings),
+        false => preview.refusals = findings,
+    }
+    preview.warnings.extend(
+        report
+            .warnings
+            .iter()
+            .map(|it| warning::without_origin(it).into()),
+    );
+    preview
+        .warnings
+        .extend(preview.changes.iter().filter_map(outage));
+
+    if request == Request::Revert {
+        preview.refusals.extend(crd::point_of_no_return(ctx)?);
+    } else if let Err(blocker) = dependencies::check(ctx) {
+        match blocker.stalls() {
+            true => preview.refusals.push(blocker.to_string()),
+            false => preview.warnings.push(blocker.to_string()),
+        }
+    }
+    Ok(preview)
+}
+
+fn outage(change: &Change) -> Option<String> {
+    let (count, after) = (change.pods.len(), change.after.as_ref()?);
+    (count > 1 && Strategy::of(after.body()) == Strategy::Recreate).then(|| {
+        format!(
+            "{} stops all its {count} replicas at once, as its strategy is Recreate; state RollingUpdate \
+             in it to keep some serving",
+            change.key
+        )
+    })
+}
+
+impl Preview {
+    pub fn refused(why: impl ToString) -> Self {
+        Self {
+            refusals: vec![why.to_string()],
+            ..Self::default()
+        }
+    }
+}
+
+impl Change {
+    fn bare(key: ObjectKey, effect: Effect, stage: Option<Stage>) -> Self {
+        Self {
+            key,
+            effect,
+            stage,
+            before: None,
+            after: None,
+            pods: Vec::new(),
+            held_by: None,
+            kept_as: None,
+            known_kind: true,
+        }
+    }
+}
+
+fn write(
+    ctx: &Context,
+    report: &preflight::Report,
+    base: Option<&Revision>,
+    manifest: &Manifest,
+) -> Fact<Option<Change>> {
+    let key = &manifest.key;
+    let before = base.and_then(|base| base.objects.get(key));
+    let desired = ctx.desired(&report.revision, manifest);
+    let live = ctx.live(key);
+    let unchanged = match &live {
+        Some(live) => desired.is_origin_of(live),
+        None => before == Some(manifest) && report.baseline.is_none(),
+    };
+    if unchanged || report.used.contains(key) {
+        return Ok(None);
+    }
+    let effect = match (&live, before) {
+        _ if report.replaced.contains(key) => Effect::Replace,
+        (None, Some(_)) if report.baseline.is_some() => Effect::Adopt,
+        (None, _) => Effect::Create,
+        (Some(_), _) => Effect::Update,
+    };
+    let restarts = match effect {
+        Effect::Replace => true,
+        _ if Strategy::of(manifest.body()) == Strategy::OnDelete => false,
+        Effect::Update | Effect::Adopt if key.class().is_workload() => {
+            changes_template(ctx, &desired, before)?
+        }
+        _ => false,
+    };
+    Ok(Some(Change {
+        pods: if restarts {
+            pods_of(ctx, before)?
+        } else {
+            Vec::new()
+        },
+        before: base
+            .zip(before)
+            .map(|(base, it)| ctx.desired(base, it).manifest),
+        known_kind: key.is_custom() || ctx.facts.served(&manifest.kind_ref())?.is_some(),
+        after: Some(desired.manifest),
+        ..Change::bare(key.clone(), effect, Some(Stage::of(key.class())))
+    }))
+}
+
+/// An installer other than us has its defaults in `before`, so there it is enough that the new
+/// template holds nothing that the live one lacks.
+fn changes_template(ctx: &Context, desired: &Desired, before: Option<&Manifest>) -> Fact<bool> {
+    let manifest = &desired.manifest;
+    let Some(object) = ctx
+        .facts
+        .object(&manifest.kind_ref(), &manifest.key, Age::UNTIL_RETRY)?
+    else {
+        return Ok(false);
+    };
+    let template = |manifest: &Manifest| manifest.body().at("/spec/template").clone();
+    let recorded =
+        object.live.mark(labels::APPLIED).is_some() && ctx.needed(Needed::Whole).next().is_some();
+    // With a record, the manifests tell all but our own annotation.
+    let mark = json::child("/spec/template/metadata/annotations", labels::CONFIG);
+    let compared = if recorded { &mark } else { "/spec/template" };
+    Ok(recorded && before.map(template) != Some(template(manifest))
+        || !adopt::is_within(desired.body().at(compared), object.body.at(compared))
+        || recorded && desired.body().at(compared) != object.body.at(compared))
+}
+
+fn pods_of(ctx: &Context, workload: Option<&Manifest>) -> Fact<Vec<String>> {
+    let Some(workload) = workload.filter(|w| w.key.class().is_workload()) else {
+        return Ok(Vec::new());
+    };
+    Ok(pods::running(ctx, workload)?
+        .iter()
+        .map(|live| pods::describe(live))
+        .collect())
+}
+
+fn drops(ctx: &Context, wanted: &Revision, base: Option<&Revision>) -> Fact<Vec<Change>> {
+    let mut dropped = prune::candidates(ctx, wanted);
+    dropped.retain(|live| !ctx.status.kept.contains(&live.key.to_string()));
+    let verdicts = prune::verdicts(ctx, &dropped, Removal::Foreseen(wanted))?;
+    all(dropped.iter().zip(verdicts).map(|(live, verdict)| {
+        let key = &live.key;
+        let before = base.and_then(|base| base.objects.get(key));
+        let (effect, held_by) = match verdict {
+            Verdict::Keep(why) => {
+                return Ok(Change {
+                    kept_as: Some(why),
+                    ..Change::bare(key.clone(), Effect::Keep, None)
+                });
+            }
+            Verdict::Hold(user) => (Effect::Hold, Some(user)),
+            Verdict::Go | Verdict::After(_) => (Effect::Prune, None),
+        };
+        Ok(Change {
+            held_by,
+            pods: pods_of(ctx, before.filter(|_| effect == Effect::Prune))?,
+            before: before.cloned(),
+            ..Change::bare(key.clone(), effect, None)
+        })
+    }))
+}

@@ -1,0 +1,94 @@
+//! Which nodes can run a pod.
+
+use std::collections::BTreeMap;
+
+use kube_core::{Expression, Selector, SelectorExt};
+use serde_json::Value;
+
+use crate::model::{
+    object::{json::Json, quantity, references},
+    observed::{Live, Node, Taint},
+};
+
+/// A taint of the node that keeps pods of this spec off it.
+pub fn untolerated<'a>(spec: &Value, node: &'a Node) -> Option<&'a Taint> {
+    node.taints.iter().find(|taint| {
+        !spec.items("/tolerations").iter().any(|toleration| {
+            let allows = |field, value: &str| ["", value].contains(&toleration.text(field));
+            allows("/effect", &taint.effect)
+                && allows("/key", &taint.key)
+                && (toleration.text("/operator") == "Exists"
+                    || toleration.text("/value") == taint.value)
+        })
+    })
+}
+
+/// Whether a node could run such a pod if it had no other.
+pub fn could_take(live: &Live, spec: &Value) -> bool {
+    let asks = |resource| quantity::of_pod(spec, "requests", resource);
+    let has_room = |node: &Node| asks("cpu") <= node.cpu && asks("memory") <= node.memory;
+    selects(spec, live)
+        && live
+            .node()
+            .is_some_and(|node| has_room(node) && untolerated(spec, node).is_none())
+}
+
+/// What cannot be told from names and labels counts as a match, as only a definite no refuses.
+pub fn selects(spec: &Value, live: &Live) -> bool {
+    let Some(Node { labels, .. }) = live.node() else {
+        return false;
+    };
+    let fits = |term: &Value| {
+        let fields = BTreeMap::from([("metadata.name".into(), live.key.name.clone())]);
+        selector(term.items("/matchExpressions")).matches(labels)
+            && selector(term.items("/matchFields")).matches(&fields)
+    };
+    let terms = spec.items(references::NODE_TERMS);
+    Selector::from_iter(spec.strings("/nodeSelector")).matches(labels)
+        && (terms.is_empty() || terms.iter().any(fits))
+}
+
+fn selector(requirements: &[Value]) -> Selector {
+    let expression = |requirement: &Value| {
+        let key = requirement.text("/key").into();
+        let values = requirement
+            .items("/values")
+            .iter()
+            .map(|it| it.text("").into());
+        match requirement.text("/operator") {
+            "In" => Expression::In(key, values.collect()),
+            "NotIn" => Expression::NotIn(key, values.collect()),
+            "DoesNotExist" => Expression::DoesNotExist(key),
+            _ => Expression::Exists(key),
+        }
+    };
+    requirements.iter().map(expression).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_node_must_fit_the_selector_and_one_of_the_terms() {
+        let node = Live::read(
+            &Kind::Node.v1(),
+            &json!({"metadata": {"labels": {"os": "linux"}}}),
+        );
+        let term =
+            |os| json!({"matchExpressions": [{"key": "os", "operator": "In", "values": [os]}]});
+        let mut spec = json!({"nodeSelector": {"os": "linux"}});
+        assert!(selects(&spec, &node));
+        spec.set(references::NODE_TERMS, json!([term("windows")]));
+        assert!(!selects(&spec, &node));
+        spec.set(
+            references::NODE_TERMS,
+            json!([term("windows"), term("linux")]),
+        );
+        assert!(selects(&spec, &node));
+        spec.set("/nodeSelector/os", "linxu");
+        assert!(!selects(&spec, &node));
+    }
+}

@@ -1,0 +1,79 @@
+//! A Deployment's strategy. `Recreate` stops all of its pods at once, so it is the default only where
+//! no PodDisruptionBudget says otherwise.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube_core::{Selector, SelectorExt};
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::{
+    Fact, Write, all,
+    context::Context,
+    model::{
+        desired::Desired,
+        object::{Kind, Manifest, json::Json},
+        observed::{Live, Strategy, Summary},
+        revision::Revision,
+    },
+};
+
+/// `wanted`, with a note of the Deployments that do not get `Recreate` by default after all.
+pub fn noting_budgets(ctx: &Context, wanted: &Revision) -> Fact<Revision> {
+    let deployments = Vec::from_iter(
+        wanted
+            .recreate_by_default
+            .iter()
+            .filter_map(|key| wanted.objects.get(key)),
+    );
+    let covered = all(deployments.iter().map(|it| is_covered(ctx, wanted, it)))?;
+    let mut revision = wanted.clone();
+    let budgeted = deployments
+        .iter()
+        .zip(covered)
+        .filter(|(_, covered)| *covered);
+    revision
+        .budgeted
+        .extend(budgeted.map(|(it, _)| it.key.clone()));
+    Ok(revision)
+}
+
+/// By a budget of the revision's, or by one that someone else has made.
+fn is_covered(ctx: &Context, revision: &Revision, deployment: &Manifest) -> Fact<bool> {
+    let namespace = &deployment.key.namespace;
+    let own = (revision.manifests())
+        .filter(|it| it.key.class() == Kind::PodDisruptionBudget && it.key.namespace == *namespace)
+        .filter_map(|it| LabelSelector::deserialize(it.body().at("/spec/selector")).ok());
+    let listed = ctx.list_served(Kind::PodDisruptionBudget, namespace)?;
+    let others = listed.values().filter_map(|live| match &live.summary {
+        Summary::Selector(selector) if live.owner() != Some(ctx.name) => selector.clone(),
+        _ => None,
+    });
+    let labels = deployment.body().strings("/spec/template/metadata/labels");
+    Ok(own
+        .chain(others)
+        .any(|it| Selector::try_from(it).is_ok_and(|it| it.matches(&labels))))
+}
+
+pub fn turns_to_recreate(desired: &Desired, live: &Live) -> bool {
+    Strategy::of(desired.manifest.body()) == Strategy::Recreate
+        && live
+            .workload()
+            .is_some_and(|w| w.strategy == Strategy::RollingUpdate)
+}
+
+/// An apply cannot remove the `rollingUpdate` that was defaulted, and Recreate forbids one. Nor can
+/// it later remove the Recreate that the patch for this has set.
+pub fn change_of_strategy(ctx: &Context, desired: &Desired, live: &Live) -> Option<Write> {
+    let recreated = |last: Desired| Strategy::of(last.manifest.body()) == Strategy::Recreate;
+    let strategy = if turns_to_recreate(desired, live) {
+        json!({"type": "Recreate", "rollingUpdate": null})
+    } else if live.workload()?.strategy == Strategy::Recreate
+        && desired.manifest.body().at("/spec/strategy/type").is_null()
+        && ctx.as_last_written(&live.key).is_some_and(recreated)
+    {
+        json!(null)
+    } else {
+        return None;
+    };
+    Some(Write::merge(live, json!({"spec": {"strategy": strategy}})))
+}

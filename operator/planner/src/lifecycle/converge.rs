@@ -1,0 +1,172 @@
+//! One round of bringing the add-on to its goal, stage by stage.
+//!
+//! A stage that cannot finish keeps the goal out of the later ones. Their objects are still repaired,
+//! to the revision that they are at.
+
+use std::{collections::HashSet, mem};
+
+use super::rollback;
+use crate::{
+    Blocker, Fact, Fingerprint, all,
+    apply::{DesiredState, Stage, desired_state, irreversible, turn},
+    context::{Context, Outcome, Step, Update},
+    daemonset,
+    health::{Health, Read, before},
+    kinds::{self, job, namespace, secret, service_account},
+    model::{
+        object::{Kind, Manifest},
+        revision::Revision,
+    },
+    preflight,
+    removal::predecessor,
+};
+
+pub struct Round {
+    pub desired_state: DesiredState,
+    /// Whether every object of the goal is as it should be, whatever its pods do.
+    pub written: bool,
+    /// The workloads, if the round got as far as looking at them.
+    pub health: Option<Health>,
+    /// Grows as the goal comes nearer.
+    pub progress: usize,
+}
+
+impl Round {
+    /// Whether the goal is written and healthy. `step` is all that the round has come to.
+    pub fn is_complete(&self, step: &Step) -> bool {
+        self.written
+            && self.health.as_ref().is_some_and(|health| health.done)
+            && !step.blockers.iter().any(Blocker::is_failure)
+    }
+}
+
+/// `checks_images` says that a newer revision's pull check is running.
+pub fn round(ctx: &Context, goal: &Revision, checks_images: bool) -> Fact<(Round, Step)> {
+    // Whether a Job is due depends on what this notes.
+    let mut step = Step::from_iter(job::note(ctx, goal));
+    let ctx = &ctx.after(step.updates.clone());
+    step += service_account::heal(ctx)?
+        .and(irreversible::report(ctx, goal))
+        .and(before::report(ctx, goal));
+
+    let desired_state = desired_state::of(ctx, goal);
+    let mut round = Round {
+        progress: desired_state
+            .values()
+            .filter(|it| turn::is_at_goal(ctx, it))
+            .count(),
+        desired_state,
+        written: false,
+        health: None,
+    };
+    let applied = apply_stages(ctx, goal, &round.desired_state, checks_images)?;
+    let outcome = applied.outcome;
+    step += applied;
+    if outcome == Outcome::Writing {
+        return Ok((round, step));
+    }
+
+    let (health, judged) = judge_all(ctx, goal)?;
+    round.written = outcome == Outcome::Settled;
+    round.progress += health.progress;
+    round.health = Some(health);
+    if round.written {
+        step += Update::Fingerprints(fingerprints_in_use(ctx, &round.desired_state)).into();
+    }
+    Ok((round, step.and(judged)))
+}
+
+/// Goes as far as the first stage that has something to write.
+fn apply_stages(
+    ctx: &Context,
+    goal: &Revision,
+    desired_state: &DesiredState,
+    checks_images: bool,
+) -> Fact<Step> {
+    let mut step = rollback::clear_the_way(ctx, goal, desired_state)?;
+    if step.outcome == Outcome::Writing {
+        return Ok(step);
+    }
+    step.outcome = Outcome::Settled;
+    let is_open = |step: &Step| {
+        ctx.allows().advances && (step.outcome != Outcome::Blocked || ctx.allows().skips_blocked)
+    };
+    for stage in Stage::ALL {
+        if is_open(&step) {
+            step += prepare(ctx, goal, stage, checks_images)?;
+        }
+        if step.outcome == Outcome::Writing {
+            break;
+        }
+        let (open, in_stage) = (
+            is_open(&step),
+            desired_state.values().filter(|it| it.stage == stage),
+        );
+        step += Step::all(in_stage.map(|it| turn::take(ctx, goal, it, open)))?;
+        if stage == Stage::Config {
+            step += secret::sync(ctx, open)?;
+        }
+        if step.outcome == Outcome::Writing {
+            break;
+        }
+    }
+    Ok(step)
+}
+
+/// What must be done before a stage's own objects are written.
+fn prepare(ctx: &Context, goal: &Revision, stage: Stage, checks_images: bool) -> Fact<Step> {
+    match stage {
+        Stage::Namespaces => namespace::create_missing(ctx, goal),
+        Stage::Workloads if !ctx.allows().prunes => {
+            let checks = preflight::after_expand(ctx, goal, checks_images)?;
+            Ok(match checks.outcome {
+                Outcome::Settled => checks.and(predecessor::stop_dropped(ctx, goal)?),
+                _ => checks,
+            })
+        }
+        _ => Ok(Step::none()),
+    }
+}
+
+pub fn judge(ctx: &Context, goal: &Revision, workload: &Manifest, read: Read) -> Fact<Health> {
+    match workload.key.class() {
+        Kind::DaemonSet => daemonset::judge(ctx, goal, workload, read),
+        _ => kinds::judge(ctx, goal, workload, read),
+    }
+}
+
+/// The health of all workloads together, and the step that it calls for.
+fn judge_all(ctx: &Context, goal: &Revision) -> Fact<(Health, Step)> {
+    let judge_each = |read| all(goal.workloads().map(|it| judge(ctx, goal, it, read)));
+    let mut healths = judge_each(Read::Watched)?;
+    // The soak may be the last step, and an upgrade that has ended is never rolled back.
+    if ctx.soaks() && healths.iter().all(|health| health.done) {
+        healths = judge_each(Read::Afresh)?;
+    }
+    let mut total = Health::settled();
+    for (workload, mut health) in goal.workloads().zip(healths) {
+        // The others' pods are only read now and then, which would set a mark that is never reached again.
+        if ctx.status.current.is_some() && !ctx.is_changing(goal, &workload.key) {
+            health.progress = 0;
+        }
+        total.add(health);
+    }
+    total.done &= total.writes.is_empty();
+    let step = Step {
+        blockers: mem::take(&mut total.blockers),
+        wake: total.wake,
+        ..Step::none()
+    }
+    .and(ctx.attempt_all(mem::take(&mut total.writes)))
+    .and(Update::DaemonSets(mem::take(&mut total.daemon_sets)));
+    Ok((total, step))
+}
+
+fn fingerprints_in_use(ctx: &Context, desired_state: &DesiredState) -> HashSet<Fingerprint> {
+    let fingerprints = desired_state
+        .iter()
+        .filter_map(|(key, staged)| Some(staged.desired.fingerprint(&*ctx.live(key)?)));
+    fingerprints
+        .filter(|fingerprint| ctx.fingerprints.contains(fingerprint))
+        .collect()
+}

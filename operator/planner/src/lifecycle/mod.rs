@@ -1,0 +1,101 @@
+//! The life of an Installation: from its spec to a target revision, through a rollout, to its removal.
+
+pub mod converge;
+pub mod dependencies;
+pub mod revisions;
+mod rollback;
+mod rollout;
+mod start_wait;
+mod suspend;
+pub mod target;
+mod uninstall;
+
+use std::sync::Arc;
+
+use holdfast_crds::{DeletionPolicy, RevisionRef};
+
+use self::target::Selection;
+use crate::{
+    Blocker, Fact, Write,
+    context::{Context, Step, inventory},
+    daemonset,
+    model::revision::Revision,
+    preflight::pull,
+};
+
+/// All that a plan has decided, before it is put into conditions.
+pub struct Decision<'a> {
+    /// With every update made.
+    pub ctx: Context<'a>,
+    pub step: Step,
+    /// Why what the spec asks for is not being rolled out.
+    pub withheld: Option<Blocker>,
+    /// Whether it is not known what the spec asks for, so that nothing may be called Ready.
+    pub undecided: bool,
+    /// Whether `suspend` is keeping something from being done.
+    pub paused: bool,
+    pub finalizer: bool,
+    /// Revisions whose Secrets have been deleted.
+    pub restore: Vec<(RevisionRef, Arc<Revision>)>,
+}
+
+impl<'a> Decision<'a> {
+    pub fn of(ctx: &Context<'a>, step: Step) -> Self {
+        let (ctx, step) = ctx.updated_by(step);
+        Self {
+            finalizer: ctx.has_finalizer(),
+            ctx,
+            step,
+            withheld: None,
+            undecided: false,
+            paused: false,
+            restore: Vec::new(),
+        }
+    }
+}
+
+pub fn decide<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
+    if ctx.world.installation.deleting {
+        return uninstall::decide(ctx);
+    }
+    if let Err(what) = &ctx.world.stored.spec {
+        return Err(Blocker::Unsupported(what.clone()).into());
+    }
+    let ctx = &revisions::load(ctx)?;
+    let (restore, warning) = revisions::lost(ctx)?;
+    let ctx = &inventory::read(ctx)?;
+    let decision = match ctx.spec.suspend {
+        true => suspend::decide(ctx)?,
+        false => reconcile(ctx)?,
+    };
+
+    // Even an orphaned add-on needs us once more if a DaemonSet is to get its strategy back.
+    let rolls = |write: &Write| write.desired().is_some_and(|desired| desired.rolling);
+    let rolling =
+        decision.step.writes.iter().any(rolls) || daemonset::rolling(ctx).next().is_some();
+    Ok(Decision {
+        finalizer: rolling || ctx.spec.deletion_policy != DeletionPolicy::Orphan,
+        restore,
+        step: warning.and(decision.step),
+        ..decision
+    })
+}
+
+fn reconcile<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
+    let Selection {
+        step,
+        withheld,
+        undecided,
+    } = target::select(ctx)?;
+    let (ctx, selected) = ctx.updated_by(step);
+    let (ctx, advanced) = rollout::advance(ctx, selected.pull_pods.is_some())?;
+    let mut step = selected.and(advanced);
+    if !undecided {
+        step += pull::clean_up(&ctx, step.pull_pods.as_ref())?;
+    }
+    Ok(Decision {
+        withheld,
+        undecided,
+        ..Decision::of(&ctx, step)
+    })
+}

@@ -1,0 +1,45 @@
+//! A suspended Installation finds out how things stand, and changes nothing.
+
+use super::{
+    Decision, converge,
+    target::{self, Request},
+};
+use crate::{
+    Blocker, Fact,
+    context::{Context, Step, Update},
+};
+
+pub fn decide<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
+    let status = &ctx.status;
+    let (round, seen) = ctx
+        .goal()
+        .map(|goal| converge::round(ctx, &goal, false))
+        .transpose()?
+        .unzip();
+    let seen = seen.unwrap_or_default();
+    let is_at_rest = ctx
+        .world
+        .wanted
+        .as_ref()
+        .is_ok_and(|it| target::request(ctx, it) == Request::Keep)
+        && round.is_some_and(|round| round.is_complete(&seen))
+        && seen.writes.is_empty()
+        && status.rollout.is_none()
+        && status.failure.is_none();
+
+    let no_time_out = (status.rollout.as_ref()).map(|it| Update::Progress {
+        most: it.progress,
+        at: None,
+    });
+    let observations = seen.updates.into_iter().filter(Update::is_observation);
+    let step = Step {
+        writes: Vec::new(),
+        updates: observations.chain(no_time_out).collect(),
+        ..seen
+    };
+    Ok(Decision {
+        paused: !is_at_rest,
+        undecided: matches!(ctx.world.wanted, Err(Blocker::Reading)),
+        ..Decision::of(ctx, step)
+    })
+}

@@ -1,0 +1,179 @@
+//! Whether what the spec asks for becomes the target revision.
+
+use std::sync::Arc;
+
+use holdfast_crds::RevisionRef;
+
+use super::dependencies;
+use crate::{
+    Blocker, Fact, Unknown,
+    context::{Context, Step, Update},
+    health::before,
+    kinds::{crd, job, secret},
+    model::revision::Revision,
+    preflight::{
+        self, empty_files,
+        pull::{self, PullResult},
+    },
+};
+
+#[derive(Default)]
+pub struct Selection {
+    pub step: Step,
+    /// Why it does not become the target.
+    pub withheld: Option<Blocker>,
+    /// Whether this replica cannot tell what is wanted.
+    pub undecided: bool,
+}
+
+/// What it means that the spec asks for a revision.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Request {
+    /// It is the target already, and has not failed or is not to be tried again.
+    Keep,
+    /// It is the last healthy revision. That is a rollback, with its guards and with no preflight.
+    Revert,
+    Start,
+}
+
+pub fn request(ctx: &Context, wanted: &Revision) -> Request {
+    let (status, digest) = (&ctx.status, wanted.digest.to_string());
+    let is =
+        |revision: &Option<RevisionRef>| revision.as_ref().is_some_and(|it| it.digest == digest);
+    if is(&status.target) && !(ctx.retry_asked && status.failure.is_some()) {
+        Request::Keep
+    } else if is(&status.current) {
+        Request::Revert
+    } else {
+        Request::Start
+    }
+}
+
+pub fn select(ctx: &Context) -> Fact<Selection> {
+    // What stops a new revision must not stop the repair of the one that runs.
+    match consider(ctx) {
+        Err(Unknown::Failed(blocker)) => Ok(withhold(*blocker, Step::none())),
+        selection => selection,
+    }
+}
+
+fn consider(ctx: &Context) -> Fact<Selection> {
+    let request = match ctx.world.wanted {
+        Err(Blocker::Reading) => return Ok(undecided(ctx, Blocker::Reading, Step::none())),
+        wanted => wanted.as_ref().ok().map(|wanted| request(ctx, wanted)),
+    };
+    if request == Some(Request::Keep) {
+        return Ok(accept(ctx, Step::none()));
+    }
+    // An outgoing operator would read its own bundle as a change, and put its version back (P1).
+    let from_image = ctx
+        .spec
+        .sources
+        .iter()
+        .any(|source| source.bundle.is_some());
+    if from_image && !ctx.facts.replica_is_current()? {
+        return Ok(undecided(
+            ctx,
+            Blocker::OutdatedReplica,
+            Step::none().retrying(),
+        ));
+    }
+    let wanted = ctx.world.wanted.clone()?;
+    match request {
+        Some(Request::Revert) => revert(ctx, &wanted),
+        _ => start(ctx, &wanted),
+    }
+}
+
+fn revert(ctx: &Context, wanted: &Revision) -> Fact<Selection> {
+    if let Some(why) = crd::point_of_no_return(ctx)? {
+        let ends_the_upgrade = ctx
+            .status
+            .failure
+            .is_none()
+            .then(|| Update::Fail("the spec was reverted".into()));
+        return Ok(withhold(
+            Blocker::Preflight(vec![why]),
+            Step::from_iter(ends_the_upgrade),
+        ));
+    }
+    let step = match ctx.status.rollout {
+        None => before::record(ctx, wanted, wanted)?,
+        Some(_) => Step::none(),
+    };
+    Ok(accept(
+        ctx,
+        step.and(Update::Revert).and(job::run_failed_again(ctx)),
+    ))
+}
+
+fn start(ctx: &Context, wanted: &Revision) -> Fact<Selection> {
+    empty_files::check(ctx, wanted)?;
+    dependencies::check(ctx)?;
+    let mut report = preflight::check(ctx, wanted)?;
+    if !report.objections.is_empty() {
+        return Err(Blocker::NotOwned([report.objections, report.findings].concat()).into());
+    }
+    let baseline = report.baseline.map(Arc::new);
+    let base = baseline.clone().or_else(|| ctx.current());
+    let subjects = pull::subjects(base.as_deref(), &report.revision);
+    let (result, checking) = pull::check(ctx, &subjects.early)?;
+    match result {
+        PullResult::Passed { warning } => report.warnings.extend(warning),
+        PullResult::Failed(message) => report.findings.push(message),
+        PullResult::Running if report.findings.is_empty() => {
+            return Ok(withhold(Blocker::CheckingImages, checking));
+        }
+        PullResult::Running => {}
+    }
+    if !report.findings.is_empty() {
+        return Ok(withhold(Blocker::Preflight(report.findings), checking));
+    }
+
+    let mut step = match base.map(|base| before::record(ctx, &base, &report.revision)) {
+        // The check's record stays, or each try would pull the images again.
+        Some(Err(Unknown::Failed(blocker))) => return Ok(withhold(*blocker, checking)),
+        records => pull::end(checking).and(records.transpose()?.unwrap_or_default()),
+    };
+    if ctx.status.revisions.is_empty() {
+        step += secret::recall(ctx, baseline.as_deref().unwrap_or(&report.revision));
+    }
+    step.updates.extend(baseline.map(Update::Adopt));
+    step.updates.push(Update::Start {
+        revision: Arc::new(report.revision),
+        warnings: report.warnings,
+        is_checked: subjects.late.is_empty() && !report.checks_pods_later,
+        since: report.under_way_since,
+    });
+    Ok(accept(ctx, step.and(job::run_failed_again(ctx))))
+}
+
+/// What the spec asks for is the target, and so a retry that was asked for has been acted on.
+fn accept(ctx: &Context, step: Step) -> Selection {
+    let mut step = step.and(empty_files::note(ctx));
+    if ctx.retry_asked {
+        step += job::run_failed_again(ctx).and(Update::Retried);
+    }
+    Selection {
+        step,
+        ..Selection::default()
+    }
+}
+
+fn withhold(blocker: Blocker, step: Step) -> Selection {
+    Selection {
+        step,
+        withheld: Some(blocker),
+        undecided: false,
+    }
+}
+
+/// That is only worth a report if the spec has changed.
+fn undecided(ctx: &Context, blocker: Blocker, step: Step) -> Selection {
+    let is_new = ctx.status.observed_generation != ctx.world.stored.generation;
+    Selection {
+        step,
+        withheld: is_new.then_some(blocker),
+        undecided: true,
+    }
+}

@@ -1,0 +1,212 @@
+//! What deleting an Installation does. It goes by labels, as the revisions may be gone first.
+
+use std::sync::Arc;
+
+use holdfast_crds::{DeletionPolicy, Held};
+
+use super::{Decision, converge, revisions};
+use crate::{
+    Age, Blocker, Cascade, Fact, Unknown, all,
+    context::{Context, LISTED, Step, Update, inventory},
+    daemonset,
+    kinds::secret,
+    model::{
+        labels,
+        object::{Kind, ObjectKey},
+        observed::Live,
+    },
+    preflight::pull,
+    removal::{self, Removal, Verdict, volumes},
+    target_of,
+};
+
+/// The order of removal. Each group is gone before the next begins.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Order {
+    Webhooks,
+    /// While their controller still runs to release them.
+    CustomResources,
+    Crds,
+    Workloads,
+    /// After the other workloads, whose volumes they may have to unmount.
+    DaemonSets,
+    Accounts,
+    Rest,
+    Namespaces,
+}
+
+impl Order {
+    fn of(key: &ObjectKey) -> Self {
+        match key.class() {
+            kind if kind.is_webhook() => Self::Webhooks,
+            Kind::APIService | Kind::CustomResourceDefinition => Self::Crds,
+            Kind::ServiceAccount => Self::Accounts,
+            Kind::Namespace => Self::Namespaces,
+            Kind::DaemonSet => Self::DaemonSets,
+            kind if kind.pod_spec().is_some() => Self::Workloads,
+            _ if key.is_custom() => Self::CustomResources,
+            _ => Self::Rest,
+        }
+    }
+}
+
+pub fn decide<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
+    if !ctx.has_finalizer() {
+        return Ok(Decision::of(ctx, Step::none()));
+    }
+    let ctx = &inventory::read(ctx)?.after([Update::Held(Vec::new())]);
+    if ctx.spec.deletion_policy == DeletionPolicy::Orphan || operator_is_being_removed(ctx)? {
+        return Ok(Decision {
+            finalizer: daemonset::rolling(ctx).next().is_some(),
+            ..Decision::of(ctx, daemonset::restore_strategies(ctx)?)
+        });
+    }
+    if let Err(what) = &ctx.world.stored.spec {
+        return Err(Blocker::Unsupported(what.clone()).into());
+    }
+    if let Some(fault) = ctx.inventory.faults().next() {
+        return Err(fault.clone().into());
+    }
+    let ctx = &match revisions::load(ctx) {
+        Err(Unknown::Failed(_)) => ctx.clone(),
+        loaded => loaded?,
+    };
+
+    let purge = ctx.spec.deletion_policy == DeletionPolicy::Purge;
+    let removal = if purge {
+        Removal::Purge
+    } else {
+        Removal::Uninstall
+    };
+    let mut objects = ctx.prune_candidates(|key| key.class().holds_data() && !purge);
+    if purge {
+        let generated = secret::existing(ctx)?;
+        let is_ours = |live: &&Arc<Live>| live.mark(labels::GENERATED) == Some(ctx.name);
+        objects.extend(generated.values().filter(is_ours).cloned());
+    }
+    let held = held_for_volumes(ctx, &objects, removal)?;
+    match held.is_empty() {
+        true => remove_in_order(ctx, objects, removal),
+        false => Ok(Decision::of(ctx, hold(held).and(keep_running(ctx)?))),
+    }
+}
+
+fn remove_in_order<'a>(
+    ctx: &Context<'a>,
+    mut objects: Vec<Arc<Live>>,
+    removal: Removal,
+) -> Fact<Decision<'a>> {
+    // A pod that checks an image holds the add-on's account, and is only collected after us.
+    let mut step = pull::clean_up(ctx, None)?;
+    objects.sort_by_key(|live| Order::of(&live.key));
+    let mut kept = Vec::new();
+    for group in objects.chunk_by(|a, b| Order::of(&a.key) == Order::of(&b.key)) {
+        let verdicts = all(group.iter().map(|live| removal::judge(ctx, live, removal)))?;
+        let is_done = verdicts.iter().all(|it| matches!(it, Verdict::Keep(_)));
+        let mut held = Vec::new();
+        for (live, verdict) in group.iter().zip(verdicts) {
+            let cascade = match Order::of(&live.key) {
+                Order::Workloads | Order::DaemonSets => Cascade::Foreground,
+                _ => Cascade::Background,
+            };
+            match verdict {
+                Verdict::Hold(by) => held.push((live.key.clone(), by)),
+                Verdict::Keep(why) => kept.push((live.key.to_string(), why)),
+                verdict => step += removal::carry_out(ctx, live, verdict, cascade),
+            }
+        }
+        if !is_done {
+            return Ok(Decision::of(ctx, step.and(hold(held))));
+        }
+    }
+
+    // What stays is told in the status and in an Event before the Installation goes.
+    kept.truncate(LISTED);
+    step.notes.extend(
+        kept.iter()
+            .map(|(object, why)| format!("{object} is kept, as {why}")),
+    );
+    let kept = Vec::from_iter(kept.into_iter().map(|(object, _)| object));
+    let untold = !kept.is_empty() && kept != ctx.world.stored.status.kept;
+    let unseen = !untold && awaits_the_watch(ctx)?;
+    step.retry |= unseen;
+    Ok(Decision {
+        finalizer: untold || unseen,
+        ..Decision::of(ctx, step.and(Update::Kept(kept)))
+    })
+}
+
+/// A volume needs all of its driver in order to be detached and deleted.
+fn held_for_volumes(
+    ctx: &Context,
+    objects: &[Arc<Live>],
+    removal: Removal,
+) -> Fact<Vec<(ObjectKey, String)>> {
+    let mut held = Vec::new();
+    for live in objects
+        .iter()
+        .filter(|live| live.key.class() == Kind::CSIDriver)
+    {
+        if let Verdict::Hold(by) = removal::judge(ctx, live, removal)? {
+            held.push((live.key.clone(), by));
+        }
+    }
+    for live in objects
+        .iter()
+        .filter(|live| live.key.class().is_workload() && !live.deleting)
+    {
+        if held.is_empty()
+            && let Some(by) = volumes::holder(ctx, &live.key, None)?
+        {
+            held.push((live.key.clone(), by));
+        }
+    }
+    Ok(held)
+}
+
+/// Reports objects, each with its user.
+fn hold(held: Vec<(ObjectKey, String)>) -> Step {
+    let listed = held.iter().map(|(key, by)| Held {
+        object: key.to_string(),
+        by: by.clone(),
+    });
+    let listed = Update::Held(listed.collect());
+    Step::from_iter(
+        held.into_iter()
+            .map(|(key, by)| Step::blocked(Blocker::InUse { key, by })),
+    )
+    .and(listed)
+}
+
+/// Whether a create that got no answer has made an object that the watch has yet to show. Once the
+/// Installation is gone, nobody would collect it.
+fn awaits_the_watch(ctx: &Context) -> Fact<bool> {
+    let objects = all(ctx.status.tombstones.iter().map(|intent| {
+        let (kind, key) = target_of(intent);
+        ctx.facts.object(&kind, &key, Age::Fresh)
+    }))?;
+    let is_unseen = |live: &Arc<Live>| {
+        live.owner() == Some(ctx.name) && matches!(ctx.inventory.labelled(&live.key), Ok(None))
+    };
+    Ok(objects.into_iter().flatten().any(|it| is_unseen(&it.live)))
+}
+
+/// Deleting the CRD deletes every Installation, which is no wish to remove the add-ons (P6).
+fn operator_is_being_removed(ctx: &Context) -> Fact<bool> {
+    let key = Kind::CustomResourceDefinition.key("", "installations.holdfast.dev");
+    let crd = ctx
+        .facts
+        .object(&Kind::CustomResourceDefinition.v1(), &key, Age::Fresh)?;
+    Ok(crd.is_none_or(|crd| crd.live.deleting))
+}
+
+/// An add-on that must stay is still repaired, if its revision can still be read.
+fn keep_running(ctx: &Context) -> Fact<Step> {
+    match ctx
+        .goal()
+        .filter(|_| ctx.status.rollout.is_none() && !ctx.spec.suspend)
+    {
+        Some(goal) => Ok(converge::round(ctx, &goal, false)?.1.best_effort()),
+        None => Ok(Step::none()),
+    }
+}

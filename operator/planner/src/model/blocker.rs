@@ -1,0 +1,202 @@
+//! Everything that can stand between an Installation and Ready. Its `Display` is the status message.
+
+use holdfast_crds::KindRef;
+
+use super::{
+    object::ObjectKey,
+    observed::{Cause, Refusal},
+    reason::Reason,
+};
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Blocker {
+    #[error("reading the sources")]
+    Reading,
+    #[error("{0}")]
+    InvalidSource(String),
+    #[error("{0}")]
+    SourceUnavailable(String),
+    #[error("{0}")]
+    DigestMismatch(String),
+    #[error("this operator (version {version}) does not understand {0}; upgrade the operator", version = env!("CARGO_PKG_VERSION"))]
+    Unsupported(String),
+    #[error(
+        "revision {number} cannot be read: {cause}; restore its Secrets, or set the annotation \
+         holdfast.dev/retry to a new value to start again from what is running"
+    )]
+    RevisionUnreadable { number: i64, cause: String },
+    #[error("waiting for a replica of the operator's present image to take over")]
+    OutdatedReplica,
+    #[error("waiting for Installation {name}, which {state}")]
+    Dependency { name: String, state: &'static str },
+    #[error("dependsOn has a cycle: {}", .0.join(" -> "))]
+    DependencyCycle(Vec<String>),
+    #[error("{}", .0.join("; "))]
+    NotOwned(Vec<String>),
+    #[error("{}", .0.join("; "))]
+    Preflight(Vec<String>),
+    #[error("checking that the new images pull")]
+    CheckingImages,
+
+    #[error("cannot {verb} {what}: {message}")]
+    Unreadable {
+        verb: &'static str,
+        what: String,
+        message: String,
+    },
+    #[error("the API for {what} is unavailable: {message}")]
+    ApiUnavailable { what: String, message: String },
+    #[error("{key}: the cluster does not serve {} in {api_version}", key.kind)]
+    NotServed {
+        key: ObjectKey,
+        api_version: String,
+        expected: bool,
+    },
+    #[error("cannot {verb} {key}: {}", refusal.message)]
+    Refused {
+        verb: &'static str,
+        key: ObjectKey,
+        refusal: Refusal,
+        lasting: bool,
+    },
+    #[error(
+        "{key} keeps being changed by {manager}, so repairs are slowed down; stop that writer, or \
+         leave the field to it with spec.ignore"
+    )]
+    FieldConflict { key: ObjectKey, manager: String },
+    #[error(
+        "the generated {0} is gone, and is not made again, as new keys can make data unreadable; \
+         restore it, or set the annotation holdfast.dev/retry to a new value to generate new keys"
+    )]
+    SecretLost(ObjectKey),
+
+    /// Something that time should settle.
+    #[error("{key}: {what}")]
+    Waiting { key: ObjectKey, what: String },
+    /// A pod or a Job that has failed for good.
+    #[error("{key}: {what}")]
+    Failed { key: ObjectKey, what: String },
+    #[error("{key}: {what}; its update strategy leaves the old pods to you")]
+    LeftToOwner { key: ObjectKey, what: String },
+    #[error(
+        "{key}: the canaries are healthy; run `holdfast promote`, or set the annotation \
+         holdfast.dev/promote to {revision}"
+    )]
+    AwaitingPromotion { key: ObjectKey, revision: i64 },
+    #[error("no progress in {timeout}: {cause}")]
+    TimedOut {
+        timeout: String,
+        cause: Box<Blocker>,
+    },
+
+    #[error("{key} is in use by {by}")]
+    InUse { key: ObjectKey, by: String },
+}
+
+impl Blocker {
+    pub fn waiting(key: &ObjectKey, what: impl Into<String>) -> Self {
+        let (key, what) = (key.clone(), what.into());
+        Self::Waiting { key, what }
+    }
+
+    pub fn failed(key: &ObjectKey, what: impl Into<String>) -> Self {
+        let (key, what) = (key.clone(), what.into());
+        Self::Failed { key, what }
+    }
+
+    /// The blocker to name first.
+    pub fn foremost(blockers: &[Self]) -> Option<&Self> {
+        blockers
+            .iter()
+            .min_by_key(|it| (!it.stalls(), it.awaits_person()))
+    }
+
+    /// The apiserver has answered a read of a kind with this status code.
+    pub fn unreadable(verb: &'static str, kind: &KindRef, code: u16, message: String) -> Self {
+        let what = format!("{} in {}", kind.kind, kind.api_version);
+        match code {
+            404 | 503 => Self::ApiUnavailable { what, message },
+            _ => Self::Unreadable {
+                verb,
+                what,
+                message,
+            },
+        }
+    }
+
+    /// The reason in conditions and Events, for those that have one whatever else is going on.
+    pub fn reason(&self) -> Option<Reason> {
+        Some(match self {
+            Self::InvalidSource(_) => Reason::InvalidSource,
+            Self::SourceUnavailable(_) => Reason::SourceUnavailable,
+            Self::DigestMismatch(_) => Reason::DigestMismatch,
+            Self::Unsupported(_) => Reason::Unsupported,
+            Self::RevisionUnreadable { .. } => Reason::RevisionUnreadable,
+            Self::Dependency { .. } => Reason::DependencyNotReady,
+            Self::DependencyCycle(_) => Reason::DependencyCycle,
+            Self::NotOwned(_) => Reason::NotOwned,
+            Self::Preflight(_) => Reason::PreflightFailed,
+            Self::Unreadable { .. } => Reason::WatchFailed,
+            Self::ApiUnavailable { .. } => Reason::ApiUnavailable,
+            Self::NotServed {
+                expected: false, ..
+            } => Reason::ApiUnavailable,
+            Self::Refused { refusal, .. } if refusal.cause == Cause::NamespaceTerminating => {
+                Reason::NamespaceTerminating
+            }
+            Self::Refused { .. } if self.is_failure() => Reason::WriteRefused,
+            Self::FieldConflict { .. } => Reason::FieldConflict,
+            Self::SecretLost(_) => Reason::SecretLost,
+            Self::LeftToOwner { .. } => Reason::AwaitingOwner,
+            Self::AwaitingPromotion { .. } => Reason::AwaitingPromotion,
+            Self::InUse { .. } => Reason::InUse,
+            _ => return None,
+        })
+    }
+
+    /// Whether it takes more than time to go away.
+    pub fn stalls(&self) -> bool {
+        match self {
+            Self::SourceUnavailable(_) | Self::DigestMismatch(_) | Self::Dependency { .. } => false,
+            Self::Failed { .. } | Self::TimedOut { .. } => true,
+            _ => self.reason().is_some() && !self.awaits_person(),
+        }
+    }
+
+    /// Whether it shows that the revision is bad, so that there is no point in waiting.
+    pub fn is_failure(&self) -> bool {
+        match self {
+            Self::Refused {
+                refusal, lasting, ..
+            } => *lasting && refusal.cause.is_definite(),
+            _ => matches!(self, Self::Failed { .. } | Self::TimedOut { .. }),
+        }
+    }
+
+    /// Whether it is meant to last, so that no time-out runs.
+    pub fn awaits_person(&self) -> bool {
+        matches!(
+            self,
+            Self::LeftToOwner { .. } | Self::AwaitingPromotion { .. }
+        )
+    }
+
+    /// Whether no watch tells of its end, so that it must be tried again after a back-off.
+    pub fn needs_retry(&self) -> bool {
+        matches!(
+            self,
+            Self::InvalidSource(_)
+                | Self::SourceUnavailable(_)
+                | Self::DigestMismatch(_)
+                | Self::RevisionUnreadable { .. }
+                | Self::OutdatedReplica
+                | Self::NotOwned(_)
+                | Self::Preflight(_)
+                | Self::Unreadable { .. }
+                | Self::ApiUnavailable { .. }
+                | Self::NotServed { .. }
+                | Self::Refused { .. }
+                | Self::SecretLost(_)
+        )
+    }
+}

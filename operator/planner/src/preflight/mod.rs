@@ -1,0 +1,183 @@
+//! What can be known of a revision before the first write (P3). Only a definite no is a finding.
+
+mod dry_run;
+pub mod empty_files;
+mod existing;
+mod pod_trials;
+pub mod pull;
+mod pull_pod;
+mod quota;
+mod recovery;
+mod required;
+mod rights;
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use holdfast_crds::Needed;
+use jiff::Timestamp;
+
+use self::{dry_run::Trial, existing::Existing, pull::PullResult};
+use crate::{
+    Blocker, Fact, FullObject, all,
+    apply::{adopt, desired_state},
+    context::{Context, Step, Update},
+    daemonset::coverage,
+    kinds::{config, crd, deployment, secret},
+    model::{object::ObjectKey, revision::Revision, warning},
+    removal::volumes,
+};
+
+pub struct Report {
+    /// The revision, with the marks that restart workloads whose config it edits.
+    pub revision: Revision,
+    /// What is running, if no stored revision says so.
+    pub baseline: Option<Revision>,
+    /// Objects that are not ours to write.
+    pub objections: Vec<String>,
+    pub findings: Vec<String>,
+    pub warnings: Vec<String>,
+    /// Objects that will be deleted and created again.
+    pub replaced: BTreeSet<ObjectKey>,
+    /// Namespaces that exist and are not ours, and so are left as they are.
+    pub used: BTreeSet<ObjectKey>,
+    /// Whether some pods can only be tried after Expand.
+    pub checks_pods_later: bool,
+    /// When this revision's rollout began, if it did before the status was lost.
+    pub under_way_since: Option<Timestamp>,
+}
+
+pub fn check(ctx: &Context, wanted: &Revision) -> Fact<Report> {
+    let wanted = &deployment::noting_budgets(ctx, wanted)?;
+    let found = all(wanted.manifests().map(|it| existing::of(ctx, wanted, it)))?;
+    let objects = || wanted.manifests().zip(&found);
+
+    let adopted: Vec<_> = objects()
+        .filter_map(|(manifest, existing)| match existing {
+            Existing::Adopted(object) => Some((manifest, object)),
+            _ => None,
+        })
+        .collect();
+    let (baseline, under_way_since) = match recovery::interrupted(ctx, wanted, &adopted)? {
+        Some(rollout) => (Some(rollout.previous), rollout.since),
+        None => (adopt::baseline(ctx, wanted, &adopted), None),
+    };
+    let newest = ctx
+        .needed(Needed::Whole)
+        .next()
+        .map(|(_, revision)| revision.clone());
+    let base = baseline.clone().map(Arc::new).or(ctx.current()).or(newest);
+    let mut report = Report {
+        revision: config::marked(ctx, wanted, base.as_deref()),
+        baseline,
+        objections: secret::objections(ctx)?,
+        findings: Vec::new(),
+        warnings: Vec::new(),
+        replaced: BTreeSet::new(),
+        used: BTreeSet::new(),
+        checks_pods_later: false,
+        under_way_since,
+    };
+
+    let missing = rights::missing(ctx, wanted)?;
+    report.findings.extend(missing.finding);
+    let mut changes = Vec::new();
+    for (manifest, existing) in objects() {
+        let live = match existing {
+            Existing::Absent => None,
+            Existing::Ours(live) | Existing::Adopted(FullObject { live, .. }) => Some(live),
+            Existing::Foreign(holder) => {
+                report.objections.push(holder.objection(&manifest.key));
+                continue;
+            }
+            Existing::Used => {
+                report.used.insert(manifest.key.clone());
+                continue;
+            }
+            Existing::Unreadable => continue,
+        };
+        let desired = ctx.desired(&report.revision, manifest);
+        if !live.is_some_and(|live| desired.is_origin_of(live)) {
+            changes.push((desired, live));
+        }
+    }
+
+    let olds =
+        (ctx.needed(Needed::Schemas).map(|(_, revision)| &**revision)).chain(&report.baseline);
+    let olds: Vec<_> = olds.collect();
+    let redefined = crd::defined_kinds(changes.iter().map(|(desired, _)| &desired.manifest));
+    let back =
+        (ctx.status.current.as_ref()).is_some_and(|it| it.digest == wanted.digest.to_string());
+    let trials = all(changes.iter().map(|(desired, live)| {
+        let manifest = &desired.manifest;
+        // A dry run would hold the object to a schema that is about to change.
+        if redefined.contains(&manifest.kind_ref()) || missing.objects.contains(&manifest.key) {
+            return Ok(Trial::default());
+        }
+        let desired = desired_state::widened(ctx, desired.clone(), &[], &olds);
+        dry_run::try_out(ctx, desired, live.map(|live| &**live), back)
+    }));
+    let schemas = all((changes.iter())
+        .filter_map(|(desired, live)| Some(crd::unsafe_change(ctx, &desired.manifest, (*live)?))));
+    // A first install has no pod to lose.
+    let running =
+        (base.as_deref()).filter(|_| report.baseline.is_some() || ctx.status.current.is_some());
+    let pods = running
+        .map(|base| pod_trials::check(ctx, base, &report.revision))
+        .transpose();
+    let mut refused = missing.objects.clone();
+    for ((desired, _), trial) in changes.iter().zip(trials?) {
+        let key = &desired.manifest.key;
+        refused.extend(trial.finding.as_ref().map(|_| key.clone()));
+        report
+            .findings
+            .extend(trial.finding.map(|finding| format!("{key}: {finding}")));
+        report.warnings.extend(
+            trial
+                .warnings
+                .iter()
+                .map(|warning| warning::from_apiserver(format_args!("{key}: {warning}"))),
+        );
+        report.replaced.extend(trial.replaced.then(|| key.clone()));
+    }
+    report.findings.extend(schemas?.into_iter().flatten());
+    report.findings.extend(coverage::renamed(ctx, wanted));
+    let pods = pods?.unwrap_or_default();
+    let own = pods
+        .findings
+        .iter()
+        .filter(|(key, _)| !refused.contains(key));
+    report
+        .findings
+        .extend(own.map(|(key, finding)| format!("{key}: {finding}")));
+    report.warnings.extend(pods.warnings);
+    report.checks_pods_later = pods.later;
+    if let Some(base) = &base {
+        let (nodes, volumes) = (
+            coverage::findings(ctx, base, wanted),
+            volumes::findings(ctx, base, wanted),
+        );
+        report.findings.extend(nodes?.into_iter().chain(volumes?));
+    }
+    Ok(report)
+}
+
+/// The checks that had to wait for this revision's own objects. They come before any pod stops. There
+/// is one pull check at a time, and a newer revision's comes first: `is_busy` says that one runs.
+pub fn after_expand(ctx: &Context, goal: &Revision, is_busy: bool) -> Fact<Step> {
+    if !ctx.allows().verifies || ctx.status.rollout.as_ref().is_some_and(|it| it.pulled) {
+        return Ok(Step::none());
+    }
+    if let Some(blocker) = pod_trials::after_expand(ctx, goal)? {
+        return Ok(Step::blocked(blocker).retrying());
+    }
+    if is_busy {
+        return Ok(Step::blocked(Blocker::CheckingImages));
+    }
+    let late = pull::subjects(ctx.current().as_deref(), goal).late;
+    let (result, step) = pull::check(ctx, &late)?;
+    Ok(match result {
+        PullResult::Running => step.and(Step::blocked(Blocker::CheckingImages)),
+        PullResult::Failed(message) => step.and(Step::blocked(Blocker::Preflight(vec![message]))),
+        PullResult::Passed { warning } => pull::end(step).and(Update::Checked(warning)),
+    })
+}

@@ -1,0 +1,64 @@
+//! When an object with an immutable change may be deleted and created again.
+
+use holdfast_crds::Replace;
+
+use super::{Removal, guard};
+use crate::{
+    Fact,
+    context::Context,
+    model::{
+        object::{Kind, Manifest, json::Json},
+        observed::{Live, Refusal, Strategy},
+    },
+};
+
+/// Says why not, and what would allow it. `back` is for a rollback, or a revert of the spec.
+pub fn permit(
+    ctx: &Context,
+    manifest: &Manifest,
+    live: &Live,
+    refusal: &Refusal,
+    back: bool,
+) -> Fact<Result<(), String>> {
+    let (change, policy) = (&refusal.message, ctx.spec.upgrade.replace);
+    let deletes_claims = !back && live.workload().is_some_and(|it| it.deletes_claims);
+    let kept = guard::kept_as(ctx, live, Removal::Replace)?;
+    if let Some(why) = kept.or(deletes_claims.then(|| "it deletes its claims".into())) {
+        return Ok(Err(format!(
+            "{change}, and replacing it could lose data, as {why}; keep the old value"
+        )));
+    }
+    // No field of a workload can be set just once, so only a replacement can have changed it.
+    let undoes = live.key.class().is_workload()
+        || ctx.status.ledger.replaced.contains(&live.key.to_string());
+    Ok(match least_policy(manifest, live) {
+        _ if back && undoes => Ok(()),
+        Replace::Safe if policy != Replace::Never => Ok(()),
+        _ if back => Err(format!(
+            "{change}, and a rollback only undoes a replacement that the upgrade made"
+        )),
+        _ if policy == Replace::Always => Ok(()),
+        least => Err(format!(
+            "{change}; set upgrade.replace: {least:?} to replace it"
+        )),
+    })
+}
+
+/// `Safe` is for objects whose replacement costs no more than their update would.
+fn least_policy(manifest: &Manifest, live: &Live) -> Replace {
+    let kind = manifest.key.class();
+    let workload = live.workload();
+    let safe = match kind {
+        Kind::Job | Kind::CSIDriver => true,
+        Kind::Deployment => Strategy::of(manifest.body()) == Strategy::Recreate,
+        Kind::StatefulSet => workload.is_some_and(|w| w.desired <= 1),
+        _ => kind.is_binding() || kind.is_config() || is_class(manifest),
+    };
+    if safe { Replace::Safe } else { Replace::Always }
+}
+
+/// The classes of Kubernetes and its SIGs are read when something is made, and own nothing.
+fn is_class(manifest: &Manifest) -> bool {
+    let group = manifest.body().text("/apiVersion").split('/').next();
+    manifest.key.kind.ends_with("Class") && group.is_some_and(|group| group.ends_with(".k8s.io"))
+}
