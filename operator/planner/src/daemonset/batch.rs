@@ -8,7 +8,7 @@ use crate::{
     context::Context,
     health::{PodState, WorkloadPod},
     model::{
-        object::{Manifest, json::Json},
+        object::{Kind, Manifest, json::Json},
         observed::Workload,
     },
 };
@@ -27,8 +27,9 @@ fn stated(manifest: &Manifest, field: &str) -> Option<Amount> {
         .filter(|amount| amount.of(1) > 0)
 }
 
+/// Whether it is a DaemonSet whose new pods start beside the old ones.
 pub fn surges(manifest: &Manifest) -> bool {
-    stated(manifest, "/maxSurge").is_some()
+    manifest.key.class() == Kind::DaemonSet && stated(manifest, "/maxSurge").is_some()
 }
 
 impl Budget {

@@ -3,15 +3,15 @@
 //! A DaemonSet's controller removes the pods of nodes that it no longer selects or tolerates, all at
 //! once and whatever its update strategy. So that is refused beforehand.
 
-use holdfast_crds::Replace;
+use holdfast_crds::{Replace, WorkloadRecord};
 use serde_json::Value;
 
 use crate::{
     Fact, ListWatch, all,
     context::Context,
-    health::placement,
+    health::{WorkloadPod, WorkloadPods, placement},
     model::{
-        object::{Kind, Manifest, json::Json, references},
+        object::{Kind, Manifest, ObjectKey, json::Json, references},
         observed::Taint,
         revision::Revision,
     },
@@ -71,7 +71,7 @@ fn matches_no_node(
     }))
 }
 
-/// Says which nodes would lose their agent, though the new manifest still selects them.
+/// Says which nodes would lose their pod, though the new manifest still selects them.
 pub fn uncovered(
     ctx: &Context,
     base: &Revision,
@@ -119,4 +119,28 @@ pub fn renamed(ctx: &Context, wanted: &Revision) -> Option<String> {
         "{old} gives way to {new}, which restarts every node's agent at once; set \
          upgrade.replace: Always to allow it"
     ))
+}
+
+/// Whether this is a DaemonSet that no node is for.
+pub fn has_no_node(ctx: &Context, key: &ObjectKey) -> bool {
+    let live = ctx.live(key).filter(|_| key.class() == Kind::DaemonSet);
+    live.is_some_and(|live| {
+        live.workload()
+            .is_some_and(|it| it.observed && it.desired == 0)
+    })
+}
+
+/// Whether the node of a new pod was served before the upgrade, and has no other pod now.
+pub fn is_left_unserved(
+    ctx: &Context,
+    seen: &WorkloadPods,
+    new: &WorkloadPod,
+    before: &WorkloadRecord,
+) -> bool {
+    let name = &new.summary.node;
+    let node = seen.nodes.get(&Kind::Node.key("", name));
+    let mut pods = seen.pods.values().filter_map(|it| it.pod());
+    !before.unhealthy.contains(name)
+        && node.is_some_and(|node| !ctx.is_fresh(node.created))
+        && !pods.any(|it| it.set_aside_from.is_some() && it.node == *name)
 }

@@ -72,7 +72,8 @@ pub fn turn(ctx: &Context, goal: &Revision, mut desired: Desired) -> Fact<Turn> 
         true => selector(old) != selector(&desired.manifest),
         false => old.key.class() == Kind::DaemonSet && !goal.objects.contains_key(&old.key),
     };
-    if let Some(blocker) = predecessor::running(ctx, goal, &desired.manifest, is_replaced)? {
+    // An old pod on a node that is down is in no other node's way.
+    if let Some(blocker) = predecessor::running(ctx, goal, &desired.manifest, true, is_replaced)? {
         return Ok(Turn::Instead(Step::blocked(blocker)));
     }
     // One that was deleted in mid-rollout comes back as it was, or the release would reach every

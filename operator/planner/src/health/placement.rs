@@ -70,6 +70,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::model::object::Kind;
 
     #[test]
     fn a_node_must_fit_the_selector_and_one_of_the_terms() {

@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::{
     Age, Blocker, Fact, ListWatch,
     context::{Context, Step, Update},
+    daemonset::coverage,
     health::{Read, WorkloadPod, WorkloadPods, before, placement, start_limit},
     kinds::pod,
     model::{
@@ -104,18 +105,12 @@ impl Rolled<'_> {
             before::of(ctx, &self.live.key),
         );
         let was_ready = before.map_or(0, |record| usize::try_from(record.ready).unwrap_or(0));
-        let beside = |pod: &WorkloadPod| {
-            let mut pods = seen.pods.values().filter_map(|it| it.pod());
-            pods.any(|it| it.set_aside_from.is_some() && it.node == pod.summary.node)
-        };
-        let has_stopped = |pod: Option<&WorkloadPod>| match (kind, pod) {
-            (Kind::DaemonSet, Some(pod)) => {
-                let node = seen.nodes.get(&Kind::Node.key("", &pod.summary.node));
-                before.is_some_and(|record| !record.unhealthy.contains(&pod.summary.node))
-                    && node.is_some_and(|node| !ctx.is_fresh(node.created))
-                    && !beside(pod)
+        let serves_less = ready < was_ready.min(self.workload.desired);
+        let replaces_a_stopped_pod = |pod: &WorkloadPod| match kind.has_replicas() {
+            true => serves_less,
+            false => {
+                before.is_some_and(|before| coverage::is_left_unserved(ctx, &seen, pod, before))
             }
-            _ => ready < was_ready.min(self.workload.desired),
         };
 
         let mut waits = Vec::new();
@@ -125,7 +120,7 @@ impl Rolled<'_> {
         {
             if pod.summary.up_since.is_none() && ctx.is_on_trial(pod.live.created) {
                 waits.extend(self.for_a_node(ctx, pod, &seen)?);
-                if has_stopped(Some(pod)) {
+                if replaces_a_stopped_pod(pod) {
                     waits.push(self.for_a_start(ctx, pod)?);
                 }
             }
@@ -137,7 +132,7 @@ impl Rolled<'_> {
             && !takes_turns
             && (present < self.workload.desired || self.workload.complaint.is_some());
         if is_short {
-            waits.extend(self.for_missing_pods(ctx, has_stopped(None))?);
+            waits.extend(self.for_missing_pods(ctx, serves_less)?);
         }
         Ok((waits.into_iter().min(), is_short))
     }

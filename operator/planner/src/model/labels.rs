@@ -12,7 +12,7 @@ pub const REVISION_PREFIX: &str = "revision-";
 
 /// Label: the Installation that an object belongs to.
 pub const INSTALLATION: &str = "holdfast.dev/installation";
-/// Label: which manifest an object was last written from, and in which form.
+/// Label: which manifest an object was last written from, and what was added to it.
 pub const APPLIED: &str = "holdfast.dev/applied";
 /// Label: the term of the last leader that voided a write to the object. On the Lease it is an
 /// annotation, and the present term.

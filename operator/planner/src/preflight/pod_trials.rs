@@ -9,6 +9,7 @@ use super::{quota, required};
 use crate::{
     Blocker, Fact, all,
     context::Context,
+    daemonset::coverage,
     kinds::pod,
     model::{
         object::{Kind, Manifest, ObjectKey, json::Json, references},
@@ -36,12 +37,7 @@ fn changed<'a>(ctx: &Context, base: &Revision, next: &'a Revision) -> Vec<&'a Ma
         let is_same =
             |old: &Manifest| template(old) == template(new) && replicas(old) >= replicas(new);
         // One that has no node or no replica makes none.
-        let is_idle = replicas(new) == Some(0)
-            || new.key.class() == Kind::DaemonSet
-                && ctx.live(&new.key).is_some_and(|live| {
-                    live.workload()
-                        .is_some_and(|it| it.observed && it.desired == 0)
-                });
+        let is_idle = replicas(new) == Some(0) || coverage::has_no_node(ctx, &new.key);
         !is_idle
             && (!base.objects.get(&new.key).is_some_and(is_same)
                 || base.config_marks.get(&new.key) != next.config_marks.get(&new.key))

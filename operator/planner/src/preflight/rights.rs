@@ -48,10 +48,10 @@ pub fn missing(ctx: &Context, revision: &Revision) -> Fact<Missing> {
         if !kind.holds_data() {
             need(key, &plural, &["delete"]);
         }
-        if kind == Kind::DaemonSet && daemonset::surges(manifest) {
+        if daemonset::surges(manifest) {
             need(&Kind::Pod.key(&key.namespace, ""), "pods", &["patch"]);
         }
-        if kind == Kind::DaemonSet || kind.has_replicas() {
+        if kind.is_workload() && kind != Kind::Job {
             need(&Kind::Pod.key(&key.namespace, ""), "pods", &["delete"]);
         }
     }

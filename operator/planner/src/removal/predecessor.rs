@@ -41,21 +41,23 @@ pub fn of_replicas(ctx: &Context, goal: &Revision, manifest: &Manifest) -> Fact<
                 && !serves_a_webhook(ctx, goal, &old.key)
         }
     };
-    running(ctx, goal, manifest, precedes)
+    // A rollback does not wait for a pod on a node that is down.
+    running(ctx, goal, manifest, ctx.allows().undoes, precedes)
 }
 
-/// A pod of an old workload that must stop before this workload is created. One on a dead node cannot
-/// be in the way of a DaemonSet, and a rollback does not wait for it.
+/// A pod of an old workload that must stop before this workload is created. `passes_dead` leaves out
+/// those on nodes that are down.
 pub fn running(
     ctx: &Context,
     goal: &Revision,
     workload: &Manifest,
+    passes_dead: bool,
     precedes: impl Fn(&Manifest) -> bool,
 ) -> Fact<Option<Blocker>> {
     let key = &workload.key;
     // One that is being adopted has no label yet, and its pods are its own.
     let existing = || ctx.facts.object(&workload.kind_ref(), key, Age::Fresh);
-    let passes_dead = ctx.allows().undoes || key.class() == Kind::DaemonSet;
+
     let mut staying = Vec::new();
     for live in
         ctx.prune_candidates(|key| !key.class().is_workload() || goal.objects.contains_key(key))
