@@ -10,5 +10,5 @@ mod generated;
 mod install;
 mod oci;
 mod sources;
-mod support;
+pub mod support;
 mod upkeep;

@@ -137,18 +137,3 @@ pub async fn assert_runs(cluster: &Cluster, image: &str) {
         assert_eq!(pod["spec"]["containers"][0]["image"], image);
     }
 }
-
-/// The places at which two values differ.
-pub fn differences(place: &str, ours: &Value, theirs: &Value) -> Vec<String> {
-    match (ours, theirs) {
-        _ if ours == theirs => Vec::new(),
-        (Value::Object(a), Value::Object(b)) => BTreeSet::from_iter(a.keys().chain(b.keys()))
-            .into_iter()
-            .flat_map(|key| differences(&format!("{place}/{key}"), &ours[key], &theirs[key]))
-            .collect(),
-        (Value::Array(a), Value::Array(b)) if a.len() == b.len() => (0..a.len())
-            .flat_map(|at| differences(&format!("{place}/{at}"), &a[at], &b[at]))
-            .collect(),
-        _ => vec![format!("{place}: {ours} instead of {theirs}")],
-    }
-}
