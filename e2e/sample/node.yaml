@@ -1,4 +1,4 @@
-# Like most node agents it has no readiness probe, so its pods are Ready as soon as they start.
+# Like most DaemonSets it has no readiness probe, so its pods are Ready as soon as they start.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:

@@ -1,19 +1,18 @@
-//! Running `kubectl`, `holdfast` and other programs against a cluster.
+//! Running a program to its end, and what it printed.
 
 use std::{
     ffi::OsStr,
-    path::Path,
     process::{Command, Stdio},
 };
 
 use tokio::io::AsyncWriteExt;
 
-use crate::{Cluster, Process, holdfast_binary, programs, wait::in_time};
+use crate::wait::in_time;
 
 /// A command that has yet to be run.
 #[must_use]
 pub struct Invocation {
-    command: Command,
+    pub(crate) command: Command,
     stdin: Vec<u8>,
 }
 
@@ -96,54 +95,5 @@ impl Invocation {
                 .collect::<Vec<_>>()
                 .join(" ")
         )
-    }
-}
-
-impl Cluster {
-    /// Any program, as the cluster's administrator, with a home folder of its own.
-    pub fn command(&self, program: impl AsRef<Path>) -> Invocation {
-        let mut command = self.sandbox.command(program);
-        command
-            .env("KUBECONFIG", self.kubeconfig())
-            .env("HOME", self.dir());
-        for folder in [
-            "XDG_CACHE_HOME",
-            "XDG_CONFIG_HOME",
-            "XDG_DATA_HOME",
-            "KUBECACHEDIR",
-        ] {
-            command.env_remove(folder);
-        }
-        Invocation::new(command)
-    }
-
-    /// One of the pinned programs, such as `kubectl`, `helm` or `kustomize`.
-    pub async fn program(&self, name: &str) -> Invocation {
-        self.command(programs::path(name).await)
-    }
-
-    /// A `holdfast` subcommand.
-    pub fn holdfast(&self, args: &[&str]) -> Invocation {
-        self.command(holdfast_binary()).args(args)
-    }
-
-    /// The output of a `kubectl` command that must succeed.
-    pub async fn kubectl(&self, args: &[&str]) -> String {
-        self.program("kubectl").await.args(args).success().await
-    }
-
-    /// `kubectl apply --server-side` of YAML or JSON.
-    pub async fn kubectl_apply(&self, manifests: &str) -> String {
-        let kubectl = self.program("kubectl").await;
-        kubectl
-            .args(["apply", "--server-side", "--filename=-"])
-            .stdin(manifests)
-            .success()
-            .await
-    }
-
-    /// Runs a command in the background, with no input. `name` names its log.
-    pub fn spawn(&self, name: &str, mut invocation: Invocation) -> Process {
-        self.sandbox.spawn(name, &mut invocation.command)
     }
 }

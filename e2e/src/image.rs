@@ -146,7 +146,7 @@ impl Image {
 
     /// This machine's busybox with a link for each of its commands.
     pub fn busybox(entrypoint: &[&str]) -> Result<Self> {
-        let busybox = crate::real::find_program("busybox").context("busybox is not installed")?;
+        let busybox = crate::programs::on_path("busybox").context("busybox is not installed")?;
         let commands = String::from_utf8(Command::new(&busybox).arg("--list").output()?.stdout)?;
         let links = commands.lines().fold(Layer::default(), |layer, name| {
             layer.link(format!("/bin/{name}"), "busybox")

@@ -4,16 +4,13 @@
 //! so that a scenario reads as its story; a cluster dropped by a panic prints what helps to debug it.
 
 mod argo_cd;
-mod audit;
 mod cluster;
 mod command;
 mod control_plane;
 mod converter;
 mod corpus;
 pub mod image;
-mod installations;
-mod objects;
-mod operator;
+pub mod json;
 mod pki;
 mod port;
 mod process;
@@ -27,15 +24,15 @@ mod wait;
 mod workspace;
 
 pub use argo_cd::ArgoCd;
-pub use audit::{AuditEvent, Mark};
-pub use cluster::{Cluster, ClusterBuilder};
+pub use cluster::{
+    AuditEvent, Cluster, ClusterBuilder, Installation, Manifests, Mark, OPERATOR_NAMESPACE,
+    Operator, OperatorBuilder, inline, installation, with_spec,
+};
 pub use command::{Invocation, Output};
 pub use control_plane::RateLimits;
 pub use converter::Converter;
 pub use corpus::{Addon, Corpus};
-pub use installations::{installation, is_current};
-pub use objects::{condition, documents};
-pub use operator::{OPERATOR_NAMESPACE, Operator, OperatorBuilder};
+pub use json::{condition, documents, is_current};
 pub use port::Port;
 pub use process::{Process, Signal};
 pub use proxy::{Answer, Fault, Hold, Match, Proxy, Request, Rule, strip_preconditions};
@@ -43,5 +40,5 @@ pub use real::RealNodes;
 pub use sample::Sample;
 pub use simulated::{Behaviour, SimulatedNodes};
 pub use skip::{skip, soaking};
-pub use wait::{consistently, eventually, eventually_within};
+pub use wait::{consistently, eventually, eventually_within, in_time};
 pub use workspace::{holdfast_binary, repository, use_binary};

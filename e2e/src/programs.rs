@@ -112,11 +112,17 @@ pub async fn path(program: &str) -> PathBuf {
 
 /// A program that the Debian `package` provides, or `None` if the test is skipped for lack of it.
 pub fn installed(program: &str, package: &str) -> Option<PathBuf> {
-    crate::real::find_program(program).or_else(|| {
+    on_path(program).or_else(|| {
         crate::skip(&format!(
             "{program} is missing; on Debian, install {package}"
         ))
     })
+}
+
+pub(crate) fn on_path(name: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?)
+        .map(|dir| dir.join(name))
+        .find(|path| path.is_file())
 }
 
 fn cache() -> Result<PathBuf> {

@@ -35,7 +35,7 @@ impl Sample {
     pub const IMAGE: &str = "holdfast.invalid/sample";
     /// The label selector of all its pods.
     pub const PODS: &str = "app.kubernetes.io/part-of=sample";
-    /// The label selector of its node agents.
+    /// The label selector of its DaemonSet's pods.
     pub const NODE_PODS: &str = "app.kubernetes.io/name=sample-node";
     /// The label selector of its controller's pods.
     pub const CONTROLLER_PODS: &str = "app.kubernetes.io/name=sample-controller";
@@ -50,12 +50,12 @@ impl Sample {
         format!("{}:{tag}", Self::IMAGE)
     }
 
-    /// Gives the node agent's image a tag of its own.
+    /// Gives the DaemonSet's image a tag of its own.
     pub fn node_version(self, tag: &str) -> Self {
         self.edit_node_pod(|pod| pod["containers"][0]["image"] = json!(Self::image(tag)))
     }
 
-    /// Renames the node agent's ServiceAccount.
+    /// Renames the DaemonSet's ServiceAccount.
     pub fn rename_account(self, name: &str) -> Self {
         self.edit("ServiceAccount", "sample-node", |account| {
             account["metadata"]["name"] = json!(name)
@@ -70,17 +70,17 @@ impl Sample {
         self.replace("sample-config", name)
     }
 
-    /// The node agent may list this core resource instead of `nodes`, and does.
+    /// The DaemonSet may list this core resource instead of `nodes`, and does.
     pub fn swap_permission(self, resource: &str) -> Self {
         self.replace("nodes", resource)
     }
 
-    /// The node agent exits with 1 this long after every start.
+    /// The DaemonSet's container exits with 1 this long after every start.
     pub fn crash_after(self, seconds: u64) -> Self {
         self.edit_node_pod(|pod| {
             let env = pod["containers"][0]["env"]
                 .as_array_mut()
-                .expect("the agent has variables");
+                .expect("the container has variables");
             env.push(json!({"name": CRASH_VARIABLE, "value": seconds.to_string()}));
         })
     }
@@ -91,10 +91,10 @@ impl Sample {
         self
     }
 
-    /// Edits the pod spec of the node agent.
+    /// Edits the pod spec of the DaemonSet.
     pub fn edit_node_pod(self, edit: impl FnOnce(&mut Value)) -> Self {
-        self.edit("DaemonSet", "sample-node", |agent| {
-            edit(&mut agent["spec"]["template"]["spec"])
+        self.edit("DaemonSet", "sample-node", |it| {
+            edit(&mut it["spec"]["template"]["spec"])
         })
     }
 
@@ -121,8 +121,8 @@ impl Sample {
     }
 
     pub(crate) fn container_image() -> Image {
-        let agent = Layer::default().program("/bin/agent", &built("sample-agent"));
-        Image::new(agent.expect("an image of the agent"), &["/bin/agent"])
+        let program = Layer::default().program("/bin/agent", &built("sample-agent"));
+        Image::new(program.expect("an image of the sample"), &["/bin/agent"])
     }
 
     fn position(&self, kind: &str, name: &str) -> usize {

@@ -63,7 +63,9 @@ async fn upgrade(cluster: &Cluster) -> Result<()> {
         cluster.uid("ServiceAccount", "sample/sample-node").await == account,
         "the ServiceAccount was replaced"
     );
-    println!("The agent's ServiceAccount kept its UID, {account}, so no pod's token was voided.");
+    println!(
+        "The DaemonSet's ServiceAccount kept its UID, {account}, so no pod's token was voided."
+    );
     Ok(())
 }
 
@@ -96,11 +98,14 @@ async fn roll_back(cluster: &Cluster) -> Result<()> {
     let crashes = Behaviour::CrashesAfter(Duration::from_secs(3));
     let image = format!("{}:v3", Sample::IMAGE);
     cluster.simulated().set_image(&image, crashes);
-    let before = agent_uids(cluster).await;
+    let before = node_pod_uids(cluster).await;
     bump(cluster, "v3").await;
-    cluster.wait_reason("sample", "Stalled", "RolledBack").await;
+    cluster
+        .installation("sample")
+        .wait_reason("Stalled", "RolledBack")
+        .await;
     show_add_on(cluster).await;
-    let after = agent_uids(cluster).await;
+    let after = node_pod_uids(cluster).await;
     let reached = before.iter().filter(|uid| !after.contains(uid)).count();
     ensure!(reached <= 1, "the bad release reached {reached} nodes");
     println!("It reached {reached} of {} nodes.", before.len());
@@ -108,7 +113,7 @@ async fn roll_back(cluster: &Cluster) -> Result<()> {
     Ok(())
 }
 
-async fn agent_uids(cluster: &Cluster) -> Vec<Value> {
+async fn node_pod_uids(cluster: &Cluster) -> Vec<Value> {
     let pods = cluster
         .list("Pod", "app.kubernetes.io/name=sample-node")
         .await;

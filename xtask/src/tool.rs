@@ -28,7 +28,7 @@ pub struct Release<'a> {
     pub file: PathBuf,
 }
 
-pub async fn admit_user(cluster: &Cluster) {
+pub async fn authorize_user(cluster: &Cluster) {
     let everything = json!([
         {"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]},
         {"nonResourceURLs": ["*"], "verbs": ["*"]},

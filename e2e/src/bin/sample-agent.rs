@@ -14,7 +14,7 @@ const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
-    // A call blocks the only thread, so the agent stops between two. A client that hangs up while its
+    // A call blocks the only thread, so the program stops between two. A client that hangs up while its
     // token is checked gets a 401 in the audit log, which would pass for a refusal.
     tokio::select! {
         biased;

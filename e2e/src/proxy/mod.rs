@@ -24,7 +24,7 @@ use tokio::{
 
 pub use request::{Answer, Match, Request, strip_preconditions};
 
-use crate::{Cluster, eventually, pki, wait::in_time};
+use crate::{eventually, pki, wait::in_time};
 
 /// A failure that the proxy can stage.
 #[derive(Clone, Copy, Debug)]
@@ -74,11 +74,10 @@ pub struct Proxy {
     _server: JoinSet<()>,
 }
 
-impl Cluster {
-    /// A fault proxy that forwards as `user`.
-    pub async fn proxy(&self, user: &str) -> Proxy {
+impl Proxy {
+    pub(crate) async fn start(upstream: Client) -> Self {
         let shared = Arc::new(Shared {
-            upstream: pki::client(&self.control_plane.kubeconfig_for(user, None)).await,
+            upstream,
             rules: Mutex::default(),
             requests: Mutex::default(),
             watches: watch::Sender::default(),
@@ -90,15 +89,13 @@ impl Cluster {
         let url = format!("http://{}", listener.local_addr().expect("it is bound"));
         let mut server = JoinSet::new();
         server.spawn(server::serve(listener, shared.clone()));
-        Proxy {
+        Self {
             url,
             shared,
             _server: server,
         }
     }
-}
 
-impl Proxy {
     /// The text of a kubeconfig that leads here.
     pub fn kubeconfig(&self) -> String {
         pki::kubeconfig(json!({"server": self.url}), json!({}))

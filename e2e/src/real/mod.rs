@@ -4,12 +4,11 @@
 //! image can be pulled. `network` joins it to the apiserver. Pods on different nodes cannot reach
 //! each other, and there is neither kube-proxy nor DNS.
 
-mod deploy;
 mod network;
 mod settings;
 
 use std::{
-    env, fs,
+    fs,
     path::{Path, PathBuf},
     process::{Command, Stdio},
     sync::Arc,
@@ -53,12 +52,6 @@ struct Node {
     process: Process,
 }
 
-pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?)
-        .map(|dir| dir.join(name))
-        .find(|path| path.is_file())
-}
-
 /// Why this machine cannot run real nodes, if it cannot.
 pub(crate) fn check_machine() -> Result<(), String> {
     if !rustix::process::geteuid().is_root() {
@@ -76,7 +69,7 @@ pub(crate) fn check_machine() -> Result<(), String> {
     ];
     let mut missing: Vec<_> = needed
         .into_iter()
-        .filter(|name| find_program(name).is_none())
+        .filter(|name| programs::on_path(name).is_none())
         .collect();
     missing.extend(
         settings::cni_plugins()

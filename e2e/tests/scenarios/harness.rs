@@ -14,6 +14,8 @@ use kube::{
 };
 use serde_json::{Value, json};
 
+use crate::support::{SHORT_GRACE, config_map};
+
 fn pod(name: &str, image: &str) -> Value {
     json!({
         "apiVersion": "v1",
@@ -44,12 +46,7 @@ fn job(name: &str, image: &str) -> Value {
 }
 
 fn settings(value: &str) -> Value {
-    json!({
-        "apiVersion": "v1",
-        "kind": "ConfigMap",
-        "metadata": {"namespace": "default", "name": "settings"},
-        "data": {"value": value},
-    })
+    config_map("default/settings", json!({"value": value}))
 }
 
 fn container(pod: &Value) -> &Value {
@@ -193,7 +190,7 @@ async fn simulated_nodes_join_stop_resume_and_leave() {
 }
 
 #[tokio::test]
-async fn a_simulated_fleet_runs_a_daemon_set() {
+async fn many_simulated_nodes_run_a_daemon_set() {
     let nodes = if holdfast_e2e::soaking() { 500 } else { 50 };
     let cluster = Cluster::builder().nodes(nodes).start().await;
     cluster.kubectl_apply(&Sample::version("v1").yaml()).await;
@@ -364,7 +361,7 @@ async fn real_sample_pods_call_the_apiserver_and_die_when_refused() {
         .swap_permission("services");
     cluster.kubectl_apply(&release.yaml()).await;
     cluster.wait_pods_ready(Sample::PODS, 3).await;
-    eventually("the agents to call the apiserver", async || {
+    eventually("the pods to call the apiserver", async || {
         let audit = cluster.audit().await;
         let calls = audit
             .iter()
@@ -412,7 +409,8 @@ async fn real_sample_pods_call_the_apiserver_and_die_when_refused() {
 
 #[tokio::test]
 async fn a_real_node_waits_for_its_cni_and_can_be_stopped() {
-    let Some(cluster) = Cluster::builder().nodes(1).without_cni().start_real().await else {
+    let cluster = Cluster::builder().nodes(1).node_grace(SHORT_GRACE);
+    let Some(cluster) = cluster.without_cni().start_real().await else {
         return;
     };
     let node = cluster.get("Node", "node-1").await;
@@ -430,7 +428,7 @@ async fn a_real_node_waits_for_its_cni_and_can_be_stopped() {
         .kubectl_apply(&Sample::version("v1").crash_after(1).yaml())
         .await;
     cluster.wait_pods_ready(Sample::CONTROLLER_PODS, 1).await;
-    eventually("the agent to crash", async || {
+    eventually("the pod to crash", async || {
         let pods = cluster.list("Pod", Sample::NODE_PODS).await;
         let status = pods.first().map(container).ok_or("no pod")?;
         if status["lastState"]["terminated"]["exitCode"] == 1 {

@@ -7,4 +7,5 @@ mod installing;
 mod mistakes;
 mod observability;
 mod one_writer;
+mod support;
 mod upgrade;

@@ -39,6 +39,6 @@ impl fmt::Display for Samples {
 }
 
 pub fn row(work: &str, measured: String, target: &str, met: bool) {
-    let verdict = if met { "met" } else { "**missed**" };
-    println!("| {work} | {measured} | {target} | {verdict} |");
+    let outcome = if met { "met" } else { "**missed**" };
+    println!("| {work} | {measured} | {target} | {outcome} |");
 }

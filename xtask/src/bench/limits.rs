@@ -60,7 +60,10 @@ pub async fn one_past_each(cluster: &Cluster) {
         let operator = cluster.start_operator().await;
         let began = Instant::now();
         cluster.apply(&wanted).await;
-        let message = cluster.wait_reason(&name, "Stalled", "InvalidSource").await;
+        let message = cluster
+            .installation(&name)
+            .wait_reason("Stalled", "InvalidSource")
+            .await;
         seconds.push(began.elapsed().as_secs_f64());
         mib.push(operator.peak_mib());
         assert!(message.contains(words), "{message}");

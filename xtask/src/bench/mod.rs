@@ -2,14 +2,12 @@
 //! the method.
 
 mod figures;
-mod fleet;
 mod footprint;
 mod handover;
 mod limits;
+mod rollout;
 mod scale;
 mod speed;
-
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
@@ -65,8 +63,8 @@ pub async fn run(groups: &[Group]) -> Result<()> {
             Group::Large => scale::large(&small().await).await,
             Group::Limits => limits::one_past_each(&small().await).await,
             Group::Handover => handover::measure(&small().await).await,
-            Group::Fleet => fleet::roll(RateLimits::Stock).await,
-            Group::FleetLifted => fleet::roll(RateLimits::Lifted).await,
+            Group::Fleet => rollout::roll(RateLimits::Stock).await,
+            Group::FleetLifted => rollout::roll(RateLimits::Lifted).await,
         }
     }
     Ok(())
@@ -74,9 +72,9 @@ pub async fn run(groups: &[Group]) -> Result<()> {
 
 /// Each group has its own, as what one leaves behind would weigh on the next.
 async fn cluster(nodes: usize, limits: RateLimits) -> Cluster {
-    let cluster = Cluster::builder().node_grace(Duration::from_secs(3600));
-    let cluster = cluster.nodes(nodes).rate_limits(limits).start().await;
-    tool::admit_user(&cluster).await;
+    let cluster = Cluster::builder().nodes(nodes).rate_limits(limits);
+    let cluster = cluster.start().await;
+    tool::authorize_user(&cluster).await;
     cluster
 }
 

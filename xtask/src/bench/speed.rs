@@ -137,7 +137,7 @@ fn with_one_change(manifests: &str) -> String {
     manifests.replacen(kind, &format!("{kind}immutable: false\n"), 1)
 }
 
-/// Each object is damaged too seldom for the operator to take it for a fight.
+/// Each object is damaged too seldom for the operator to take it for a field conflict.
 pub async fn repairs(cluster: &Cluster, addon: &Addon) {
     let _installed = super::install(cluster, addon).await;
 

@@ -10,7 +10,7 @@ use tokio::time::sleep;
 
 use super::{NODES, installer::Installer};
 
-const AGENT: &str = "sample/sample-node";
+const DAEMON_SET: &str = "sample/sample-node";
 /// How long the pods are watched after a tool has finished.
 const AFTERMATH: Duration = Duration::from_secs(30);
 const RACES: usize = 5;
@@ -43,11 +43,11 @@ impl Accident {
     pub fn title(self) -> &'static str {
         match self {
             Self::Rename => "A release renames the account and ConfigMap, and swaps a right",
-            Self::CrashingRelease => "A release whose agent crashes after 3 s",
+            Self::CrashingRelease => "A release whose DaemonSet crashes after 3 s",
             Self::CrashingReleaseWithWait => {
                 "The same, with `minReadySeconds: 10` added to its manifest"
             }
-            Self::DeletedAccount => "The agent's account is deleted, and the tool is run again",
+            Self::DeletedAccount => "The DaemonSet's account is deleted, and the tool is run again",
             Self::Killed => "`kill -9` in mid-upgrade, and the tool is run again",
             Self::ConcurrentInstalls => "Three first installs at once, five times",
         }
@@ -78,11 +78,11 @@ async fn rename(installer: &Installer<'_>) -> String {
         .rename_config("sample-settings")
         .swap_permission("services");
     let mark = installer.cluster.mark().await;
-    let verdict = installer.deploy(&installer.release(&renamed)).await;
+    let outcome = installer.deploy(&installer.release(&renamed)).await;
     sleep(AFTERMATH).await;
     let audit = installer.cluster.audit_since(mark).await;
     let refused = audit.iter().filter(|it| is_refused_pod(it)).count();
-    format!("{refused} requests of pods refused; {}", said(verdict))
+    format!("{refused} requests of pods refused; {}", said(outcome))
 }
 
 fn is_refused_pod(event: &AuditEvent) -> bool {
@@ -105,43 +105,46 @@ async fn crashing_release(installer: &Installer<'_>, min_ready_seconds: u32) -> 
         }
     };
     let deploy = async {
-        let verdict = installer.deploy(&release).await;
+        let outcome = installer.deploy(&release).await;
         sleep(AFTERMATH).await;
-        verdict
+        outcome
     };
-    let verdict = tokio::select! {
-        verdict = deploy => verdict,
+    let outcome = tokio::select! {
+        outcome = deploy => outcome,
         () = watch => unreachable!("the watch has no end"),
     };
     let left = nodes_with(installer.cluster, "v2").await.len();
     format!(
         "reached {} of {NODES} nodes, and stays on {left}; {}",
         reached.len(),
-        said(verdict)
+        said(outcome)
     )
 }
 
 async fn deleted_account(installer: &Installer<'_>) -> String {
     let cluster = installer.cluster;
     let (mark, deleted) = (cluster.mark().await, Timestamp::now());
-    cluster.delete("ServiceAccount", AGENT).await;
-    let verdict = installer.deploy(&installer.release(&first())).await;
+    cluster.delete("ServiceAccount", DAEMON_SET).await;
+    let outcome = installer.deploy(&installer.release(&first())).await;
     sleep(AFTERMATH).await;
 
     // The apiserver goes on accepting a dead token for up to 10 s.
     let late = deleted + AFTERMATH / 2;
     let audit = cluster.audit_since(mark).await;
-    let is_agent = |it: &&AuditEvent| it.user.ends_with(":sample:sample-node") && it.succeeded();
-    let works = audit.iter().filter(is_agent).any(|it| it.received > late);
+    let is_node_pod = |it: &&AuditEvent| it.user.ends_with(":sample:sample-node") && it.succeeded();
+    let works = audit
+        .iter()
+        .filter(is_node_pod)
+        .any(|it| it.received > late);
     let refused = audit.iter().filter(|it| is_refused_pod(it)).count();
     let state = if works {
-        "the agents work again"
+        "the pods work again"
     } else {
-        "the agents stay down"
+        "the pods stay down"
     };
     format!(
         "{state}, with {refused} requests refused; {}",
-        said(verdict)
+        said(outcome)
     )
 }
 
@@ -151,20 +154,20 @@ async fn killed(installer: &mut Installer<'_>) -> String {
         installer.release(&first().node_version("v2")),
     );
     let has_v2 = |it: &Value| image(&it["spec"]["template"]) == Sample::image("v2");
-    let written = cluster.wait_for("DaemonSet", AGENT, "to have v2", has_v2);
+    let written = cluster.wait_for("DaemonSet", DAEMON_SET, "to have v2", has_v2);
     installer.kill_during(&release, written).await;
-    let verdict = installer.deploy(&release).await;
+    let outcome = installer.deploy(&release).await;
     sleep(AFTERMATH).await;
     let updated = nodes_with(cluster, "v2").await.len();
-    format!("ends on {updated} of {NODES} nodes; {}", said(verdict))
+    format!("ends on {updated} of {NODES} nodes; {}", said(outcome))
 }
 
 async fn concurrent_installs(installer: &Installer<'_>) -> String {
     let (mut failures, mut installed) = (0, 0);
     for _ in 0..RACES {
         let release = installer.release(&first());
-        let verdicts = join_all((0..3).map(|_| installer.deploy(&release))).await;
-        failures += verdicts.iter().filter(|verdict| verdict.is_err()).count();
+        let outcomes = join_all((0..3).map(|_| installer.deploy(&release))).await;
+        failures += outcomes.iter().filter(|outcome| outcome.is_err()).count();
         installed += usize::from(nodes_with(installer.cluster, "v1").await.len() == NODES);
         release.remove(installer.tool).await;
     }
@@ -188,8 +191,8 @@ async fn nodes_with(cluster: &Cluster, tag: &str) -> BTreeSet<String> {
         .collect()
 }
 
-fn said(verdict: Result<(), String>) -> String {
-    verdict.map_or_else(
+fn said(outcome: Result<(), String>) -> String {
+    outcome.map_or_else(
         |complaint| format!("reports `{complaint}`"),
         |()| "reports success".into(),
     )

@@ -48,7 +48,7 @@ impl<'a> Installer<'a> {
             Tool::Helm => Ok(()),
             Tool::Kubectl => finish_with_kubectl(release).await,
             Tool::Holdfast => {
-                let verdict = async || {
+                let outcome = async || {
                     let it = self.cluster.get("Installation", release.name).await;
                     let holds = |kind| condition(&it, kind)["status"] == "True";
                     match (is_current(&it), holds("Ready"), holds("Stalled")) {
@@ -60,7 +60,7 @@ impl<'a> Installer<'a> {
                         _ => Err(it["status"]["conditions"].to_string()),
                     }
                 };
-                eventually("Holdfast's verdict", verdict).await
+                eventually("Holdfast's outcome", outcome).await
             }
         }
     }
@@ -89,9 +89,9 @@ impl<'a> Installer<'a> {
 /// Waits for the rollout, and only then prunes. A rollout that fails is undone.
 async fn finish_with_kubectl(release: &Release<'_>) -> Result<(), String> {
     let kubectl = async |args: &[&str]| run(release.program("kubectl", args).await).await;
-    let agent = "daemonset/sample-node";
-    if let Err(complaint) = kubectl(&["rollout", "status", agent, "--timeout=50s"]).await {
-        kubectl(&["rollout", "undo", agent]).await?;
+    let daemon_set = "daemonset/sample-node";
+    if let Err(complaint) = kubectl(&["rollout", "status", daemon_set, "--timeout=50s"]).await {
+        kubectl(&["rollout", "undo", daemon_set]).await?;
         return Err(complaint);
     }
     let prune = release

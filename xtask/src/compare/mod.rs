@@ -4,8 +4,6 @@
 mod accidents;
 mod installer;
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, ensure};
 use holdfast_e2e::Cluster;
 
@@ -21,14 +19,13 @@ const NODES: usize = 3;
 #[tokio::main]
 pub async fn run() -> Result<()> {
     holdfast_e2e::use_binary(cargo::holdfast("release")?);
-    let agent = cargo::command()
+    let build = cargo::command()
         .args(["build", "--locked", "--bin=sample-agent"])
         .status()?;
-    ensure!(agent.success(), "the sample's agent does not build");
-    let cluster = Cluster::builder().node_grace(Duration::from_secs(3600));
-    let cluster = cluster.nodes(NODES).start_real().await;
+    ensure!(build.success(), "the sample's program does not build");
+    let cluster = Cluster::start_real(NODES).await;
     let cluster = cluster.context("real kubelets need root and containerd")?;
-    tool::admit_user(&cluster).await;
+    tool::authorize_user(&cluster).await;
     cluster.kubectl(&["create", "namespace", "sample"]).await;
 
     println!("| Accident | Holdfast | Helm | kubectl |\n|---|---|---|---|");

@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use holdfast_e2e::{Cluster, Output, Sample, eventually, holdfast_binary};
 use serde_json::json;
 
-use super::{assert_prints, holdfast, release};
+use crate::support::*;
 
 #[track_caller]
 fn assert_one_sentence(output: &Output, expected: &str) {
@@ -16,7 +16,7 @@ fn assert_one_sentence(output: &Output, expected: &str) {
 #[tokio::test]
 async fn each_obstacle_gets_one_sentence_with_the_way_out() {
     let cluster = Cluster::start().await;
-    let v1 = release(&Sample::version("v1"));
+    let v1 = sample_installation(&Sample::version("v1"));
     let plan = format!(
         "plan -f {}",
         cluster.write_file("v1.json", v1.to_string()).display()
@@ -58,7 +58,10 @@ async fn each_obstacle_gets_one_sentence_with_the_way_out() {
     let reader = json!({"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]});
     let author = json!({"apiGroups": ["holdfast.dev"], "resources": ["*"], "verbs": ["*"]});
     cluster.grant("guest", json!([reader, author])).await;
-    cluster.write_file("v1.json", release(&Sample::version("v2")).to_string());
+    cluster.write_file(
+        "v1.json",
+        sample_installation(&Sample::version("v2")).to_string(),
+    );
     eventually("the guest's dry runs to be what fails", async || {
         let output = holdfast(&cluster, &format!("{plan}{guest}")).await;
         let denied = output
@@ -101,7 +104,10 @@ async fn each_obstacle_gets_one_sentence_with_the_way_out() {
 async fn it_works_as_a_kubectl_plugin_with_kubectls_habits() {
     let cluster = Cluster::start().await;
     cluster.install_crd().await;
-    cluster.apply(&release(&Sample::version("v1"))).await;
+    cluster
+        .installation("sample")
+        .release(&Sample::version("v1"))
+        .await;
     symlink(holdfast_binary(), cluster.dir().join("kubectl-holdfast")).unwrap();
     let kubectl = async |args: &str| {
         let kubectl = cluster.program("kubectl").await.env("PATH", cluster.dir());

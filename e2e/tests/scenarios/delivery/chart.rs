@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use holdfast_e2e::OPERATOR_NAMESPACE;
+use holdfast_e2e::{Cluster, OPERATOR_NAMESPACE};
 use serde_json::{Value, json};
 
-use super::support::{CRD, by_kind, kustomized, offline, path, steady};
+use crate::support::*;
 
 const TEMPLATE: [&str; 4] = ["template", "holdfast", "manifests/chart", "--values=-"];
 
@@ -91,7 +91,7 @@ async fn the_crd_and_the_namespace_tell_every_delivery_tool_to_keep_them() {
 
 #[tokio::test]
 async fn p6_helm_installs_a_restricted_pod_and_leaves_the_crd_and_the_namespace_behind() {
-    let cluster = steady().start().await;
+    let cluster = Cluster::start().await;
     let helm = async |args: &[&str]| {
         let helm = cluster.program("helm").await.args(args);
         helm.args(["--namespace=kube-system"]).success().await

@@ -3,14 +3,14 @@
 use holdfast_e2e::{Cluster, RealNodes, Sample, condition};
 use serde_json::{Value, json};
 
-use super::support::{kustomized, release, steady};
+use crate::support::*;
 
 /// Like a real CNI, it copies a configuration to each node, and has a controller that needs it.
 fn network_addon(cluster: &Cluster) -> Sample {
     let configuration = |node| cluster.real().cni_configuration(node);
     let install = "cp /etc/sample/$NODE /host/new && mv /host/new /host/10-pods.conflist \
                    && exec sleep 2147483647";
-    let agent = |pod: &mut Value| {
+    let daemon_set = |pod: &mut Value| {
         pod["hostNetwork"] = json!(true);
         pod["tolerations"] = json!([{"operator": "Exists"}]);
         pod["volumes"] = json!([
@@ -34,12 +34,12 @@ fn network_addon(cluster: &Cluster) -> Sample {
                 config["data"][node] = json!(configuration(node));
             }
         })
-        .edit_node_pod(agent)
+        .edit_node_pod(daemon_set)
 }
 
 #[tokio::test]
 async fn the_host_network_variant_installs_a_cni_on_nodes_that_have_none() {
-    let Some(cluster) = steady().without_cni().start_real().await else {
+    let Some(cluster) = Cluster::builder().without_cni().start_real().await else {
         return;
     };
     let image = cluster.load_operator_image("test", &[]).await;
@@ -54,7 +54,10 @@ async fn the_host_network_variant_installs_a_cni_on_nodes_that_have_none() {
         assert_eq!(condition(&node, "Ready")["status"], "False");
     }
 
-    release(&cluster, &network_addon(&cluster)).await;
+    cluster
+        .installation("sample")
+        .release(&network_addon(&cluster))
+        .await;
     cluster.wait_ready("sample").await;
 
     for node in ["node-1", "node-2"] {

@@ -1,21 +1,21 @@
 //! What Flux sees. Its `wait: true` judges an Installation by the rules of kstatus.
 
-use holdfast_e2e::{Behaviour, Sample, condition, documents, eventually};
+use holdfast_e2e::{Behaviour, Cluster, Sample, condition, documents, eventually};
 use serde_json::{Value, json};
 
-use super::support::{History, kustomized, read, release, steady};
+use crate::support::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Verdict {
+enum Kstatus {
     InProgress,
     Failed,
     Current,
     Terminating,
 }
-use Verdict::{Current, Failed, InProgress, Terminating};
+use Kstatus::{Current, Failed, InProgress, Terminating};
 
 /// The rules for a custom resource, in their order. Where a status says nothing, they say Current.
-fn kstatus(object: &Value) -> Verdict {
+fn kstatus(object: &Value) -> Kstatus {
     let (metadata, observed) = (&object["metadata"], &object["status"]["observedGeneration"]);
     let is = |name, status: &str| condition(object, name)["status"] == status;
     match () {
@@ -45,34 +45,34 @@ fn assert_coherent(state: &Value) {
 
 #[tokio::test]
 async fn p8_the_status_obeys_kstatus_at_every_step() {
-    let cluster = steady().start().await;
+    let cluster = Cluster::start().await;
+    let sample = cluster.installation("sample");
     let bad = Sample::image("bad");
     cluster.simulated().set_image(&bad, Behaviour::Crashes);
     cluster.install_crd().await;
-    let history = History::record(&cluster, "holdfast.dev", "v1", "Installation").await;
-    let edit = async |spec| {
-        let patch = json!({"spec": spec});
-        cluster.patch("Installation", "sample", patch).await
-    };
+    let history = History::record(&cluster, "Installation").await;
+    let release = async |it: &Sample| sample.release_with(it, soak_for("1s")).await;
 
-    release(&cluster, &Sample::version("v1")).await;
+    release(&Sample::version("v1")).await;
     let _operator = cluster.start_operator().await;
     cluster.wait_ready("sample").await;
-    release(&cluster, &Sample::version("v2")).await;
+    release(&Sample::version("v2")).await;
     cluster.wait_ready("sample").await;
-    release(&cluster, &Sample::version("v2").node_version("bad")).await;
-    cluster.wait_reason("sample", "Ready", "RolledBack").await;
-    release(&cluster, &Sample::version("v2")).await;
+    release(&Sample::version("v2").node_version("bad")).await;
+    sample.reason("RolledBack").await;
+    release(&Sample::version("v2")).await;
     cluster.wait_ready("sample").await;
-    edit(json!({"sources": [{"inline": "kind: ["}]})).await;
-    cluster
-        .wait_reason("sample", "Ready", "InvalidSource")
+    sample
+        .set_spec(json!({"sources": [{"inline": "kind: ["}]}))
         .await;
-    release(&cluster, &Sample::version("v2")).await;
+    sample.reason("InvalidSource").await;
+    release(&Sample::version("v2")).await;
     cluster.wait_ready("sample").await;
-    edit(json!({"suspend": true, "images": [{"name": Sample::IMAGE, "newTag": "v3"}]})).await;
-    cluster.wait_reason("sample", "Ready", "Suspended").await;
-    edit(json!({"suspend": false})).await;
+    sample
+        .set_spec(json!({"suspend": true, "images": [{"name": Sample::IMAGE, "newTag": "v3"}]}))
+        .await;
+    sample.reason("Suspended").await;
+    sample.set_spec(json!({"suspend": false})).await;
     cluster.wait_ready("sample").await;
     cluster.delete("Installation", "sample").await;
     cluster.wait_gone("Installation", "sample").await;
@@ -84,17 +84,17 @@ async fn p8_the_status_obeys_kstatus_at_every_step() {
     })
     .await;
     states.iter().for_each(assert_coherent);
-    // Flux stops waiting at the first verdict that is not InProgress, so that one must be the last.
+    // Flux stops waiting at the first result that is not InProgress, so that one must be the last.
     let ends = [
         Current, Current, Failed, Current, Failed, Current, InProgress, Current,
     ];
     for (generation, end) in (1..).zip(ends) {
         let of_generation = |state: &&Value| state["metadata"]["generation"] == generation;
-        let mut verdicts: Vec<_> = states.iter().filter(of_generation).map(kstatus).collect();
-        verdicts.dedup();
+        let mut results: Vec<_> = states.iter().filter(of_generation).map(kstatus).collect();
+        results.dedup();
         let mut expected = vec![InProgress, end];
         expected.dedup();
-        assert_eq!(verdicts, expected, "at generation {generation}");
+        assert_eq!(results, expected, "at generation {generation}");
     }
 }
 

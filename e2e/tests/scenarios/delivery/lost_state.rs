@@ -4,7 +4,7 @@
 use holdfast_e2e::{Cluster, Mark, OPERATOR_NAMESPACE, Sample, programs};
 use serde_json::{Value, json};
 
-use super::support::{CRD, path, read, release, running_pods, steady};
+use crate::support::*;
 
 const PAST_THE_FINALIZER: &str = r#"kubectl get installations -o name |
   xargs -r kubectl patch --type=merge -p '{"metadata":{"finalizers":null}}'"#;
@@ -39,12 +39,13 @@ async fn assert_nothing_of_the_addon_was_deleted(cluster: &Cluster, mark: Mark) 
 
 #[tokio::test]
 async fn p6_deleting_the_manifests_under_a_running_operator_and_reinstalling_restarts_no_pod() {
-    let Some(cluster) = steady().nodes(1).start_real().await else {
+    let Some(cluster) = Cluster::builder().nodes(1).start_real().await else {
         return;
     };
+    let sample = cluster.installation("sample");
     let image = cluster.load_operator_image("test", &[]).await;
     cluster.deploy_operator(&image).await;
-    release(&cluster, &Sample::version("v1")).await;
+    sample.release(&Sample::version("v1")).await;
     cluster.wait_ready("sample").await;
     let (pods, mark) = (running_pods(&cluster).await, cluster.mark().await);
 
@@ -54,7 +55,7 @@ async fn p6_deleting_the_manifests_under_a_running_operator_and_reinstalling_res
     wait_removed(&cluster).await;
 
     cluster.deploy_operator(&image).await;
-    release(&cluster, &Sample::version("v1")).await;
+    sample.release(&Sample::version("v1")).await;
     cluster.wait_ready("sample").await;
     assert_eq!(running_pods(&cluster).await, pods);
     assert_nothing_of_the_addon_was_deleted(&cluster, mark).await;
@@ -62,11 +63,12 @@ async fn p6_deleting_the_manifests_under_a_running_operator_and_reinstalling_res
 
 #[tokio::test]
 async fn p6_the_manual_gets_past_the_finalizer_of_an_operator_that_went_first() {
-    let cluster = steady().start().await;
+    let cluster = Cluster::start().await;
+    let sample = cluster.installation("sample");
     let manifests = path("manifests");
     cluster.kubectl(&["apply", "-k", &manifests]).await;
     let operator = cluster.start_operator().await;
-    release(&cluster, &Sample::version("v1")).await;
+    sample.release(&Sample::version("v1")).await;
     cluster.wait_ready("sample").await;
     let (pods, mark) = (running_pods(&cluster).await, cluster.mark().await);
 
@@ -84,7 +86,7 @@ async fn p6_the_manual_gets_past_the_finalizer_of_an_operator_that_went_first() 
     let established = ["wait", "--for=condition=Established", "crd", CRD];
     cluster.kubectl(&established).await;
     let _operator = cluster.start_operator().await;
-    release(&cluster, &Sample::version("v1")).await;
+    sample.release(&Sample::version("v1")).await;
     cluster.wait_ready("sample").await;
     assert_eq!(running_pods(&cluster).await, pods);
     assert_nothing_of_the_addon_was_deleted(&cluster, mark).await;
@@ -92,36 +94,34 @@ async fn p6_the_manual_gets_past_the_finalizer_of_an_operator_that_went_first() 
 
 #[tokio::test]
 async fn p7_an_installation_restored_with_a_new_uid_and_no_status_carries_on() {
-    let cluster = steady().start().await;
-    let operator = cluster.start_operator().await;
+    let site = Site::start().await;
+    let operator = &site.operator;
     // An edit in place leaves a mark in the pod templates, which a restore must not undo.
     let edited = Sample::version("v1").edit("ConfigMap", "sample-config", |config| {
         config["data"]["added"] = json!("later")
     });
     for sample in [&Sample::version("v1"), &edited] {
-        release(&cluster, sample).await;
-        cluster.wait_ready("sample").await;
+        site.release(sample).await;
+        site.wait_ready("sample").await;
     }
-    let mut backup = cluster.get("Installation", "sample").await;
-    let (pods, mark) = (running_pods(&cluster).await, cluster.mark().await);
+    let mut backup = site.get("Installation", "sample").await;
+    let (pods, mark) = (running_pods(&site).await, site.mark().await);
 
     operator.kill();
-    as_documented(&cluster, PAST_THE_FINALIZER).await;
-    cluster.delete("Installation", "sample").await;
+    as_documented(&site, PAST_THE_FINALIZER).await;
+    site.delete("Installation", "sample").await;
     let lost = backup["metadata"].take();
     backup["metadata"] = json!({"name": "sample", "finalizers": lost["finalizers"]});
     backup.as_object_mut().unwrap().remove("status");
-    assert_ne!(cluster.apply(&backup).await["metadata"]["uid"], lost["uid"]);
+    assert_ne!(site.apply(&backup).await["metadata"]["uid"], lost["uid"]);
 
-    let _operator = cluster.start_operator().await;
-    cluster.wait_ready("sample").await;
-    assert_eq!(running_pods(&cluster).await, pods);
-    assert_nothing_of_the_addon_was_deleted(&cluster, mark).await;
+    let _operator = site.start_operator().await;
+    site.wait_ready("sample").await;
+    assert_eq!(running_pods(&site).await, pods);
+    assert_nothing_of_the_addon_was_deleted(&site, mark).await;
 
     // It knows its objects again, so the next release prunes the account that it drops.
-    release(&cluster, &edited.rename_account("agent")).await;
-    cluster.wait_ready("sample").await;
-    cluster
-        .wait_gone("ServiceAccount", "sample/sample-node")
-        .await;
+    site.release(&edited.rename_account("agent")).await;
+    site.wait_ready("sample").await;
+    site.wait_gone("ServiceAccount", "sample/sample-node").await;
 }

@@ -6,4 +6,3 @@ mod host_network;
 mod kstatus;
 mod lost_state;
 mod release;
-pub mod support;

@@ -5,7 +5,7 @@ use std::{fs, process::Command};
 use holdfast_e2e::{Invocation, documents, programs};
 use serde_json::json;
 
-use super::support::{by_kind, kustomized, offline, path, read};
+use crate::support::*;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 

@@ -1,9 +1,9 @@
 //! Reading and writing as `spec.serviceAccount`.
 
-use holdfast_e2e::{Match, Sample, Signal};
+use holdfast_e2e::{Cluster, Match, Sample, Signal};
 use serde_json::json;
 
-use super::support::*;
+use crate::support::*;
 
 const ACCOUNT: &str = "system:serviceaccount:team:installer";
 
@@ -14,13 +14,13 @@ fn settings(value: &str) -> serde_json::Value {
 
 #[tokio::test]
 async fn sources_are_read_and_objects_written_as_the_account_and_missing_rights_are_all_listed() {
-    let cluster = steady_cluster().await;
-    let _operator = cluster.start_operator().await;
-    let mark = cluster.mark().await;
-    apply_example(&cluster, "service-account").await;
-    cluster.apply(&settings("1")).await;
-    cluster.wait_ready("team-addon").await;
-    let writes = addon_writes(&cluster, mark).await;
+    let site = Site::start().await;
+    let team_addon = site.installation("team-addon");
+    let mark = site.mark().await;
+    apply_example(&site, "service-account").await;
+    site.apply(&settings("1")).await;
+    site.wait_ready("team-addon").await;
+    let writes = site.attempted_writes(mark).await;
     assert!(!writes.is_empty());
     assert!(
         writes
@@ -29,12 +29,10 @@ async fn sources_are_read_and_objects_written_as_the_account_and_missing_rights_
         "{writes:#?}"
     );
 
-    let mark = cluster.mark().await;
+    let mark = site.mark().await;
     let too_much = json!({"all.yaml": Sample::version("v1").yaml()});
-    cluster.apply(&config_map("team/manifests", too_much)).await;
-    let message = cluster
-        .wait_reason("team-addon", "Stalled", "PreflightFailed")
-        .await;
+    site.apply(&config_map("team/manifests", too_much)).await;
+    let message = team_addon.wait_reason("Stalled", "PreflightFailed").await;
     let lacks = [
         "clusterroles",
         "clusterrolebindings",
@@ -43,24 +41,21 @@ async fn sources_are_read_and_objects_written_as_the_account_and_missing_rights_
     ];
     assert_says(&message, &lacks);
 
-    cluster
-        .apply(&config_map(
-            "default/elsewhere",
-            json!({"a.yaml": setting("a", "1")}),
-        ))
-        .await;
+    site.apply(&config_map(
+        "default/elsewhere",
+        json!({"a.yaml": setting("a", "1")}),
+    ))
+    .await;
     let sources = json!([{"configMap": {"namespace": "default", "name": "elsewhere"}}]);
-    set_spec(&cluster, "team-addon", json!({"sources": sources})).await;
-    let message = cluster
-        .wait_reason("team-addon", "Stalled", "InvalidSource")
-        .await;
+    team_addon.set_spec(json!({"sources": sources})).await;
+    let message = team_addon.wait_reason("Stalled", "InvalidSource").await;
     assert_says(&message, &["default/elsewhere"]);
-    assert_untouched(&cluster, mark).await;
+    site.assert_untouched(mark).await;
 }
 
 #[tokio::test]
 async fn p1_a_former_leaders_write_as_the_account_is_fenced_too() {
-    let cluster = steady_cluster().await;
+    let cluster = Cluster::start().await;
     let former = cluster
         .operator()
         .proxied()

@@ -3,7 +3,7 @@
 use holdfast_e2e::{Behaviour, Cluster, Sample};
 use serde_json::json;
 
-use super::support::*;
+use crate::support::*;
 
 const EXTRA: &str = "/spec/template/spec/priorityClassName";
 
@@ -45,7 +45,7 @@ async fn adopt_and_drop_a_field(cluster: &Cluster) {
     cluster.wait_pods_ready(Sample::PODS, 3).await;
     let before = identities(cluster, &release).await;
 
-    publish(cluster, &release).await;
+    store_in_config_map(cluster, &release).await;
     apply_example(cluster, "adopt").await;
     cluster.wait_ready("sample").await;
     assert_eq!(identities(cluster, &release).await, before);
@@ -58,11 +58,11 @@ async fn adopt_and_drop_a_field(cluster: &Cluster) {
     let releases = cluster.program("helm").await.args(["list", "--short"]);
     assert_eq!(releases.success().await, "");
 
-    publish(cluster, &Sample::version("v2")).await;
+    store_in_config_map(cluster, &Sample::version("v2")).await;
     assert_runs_eventually(cluster, &Sample::image("v2")).await;
     cluster.wait_ready("sample").await;
-    let agent = cluster.get("DaemonSet", "sample/sample-node").await;
-    assert_eq!(agent.pointer(EXTRA), None);
+    let daemon_set = cluster.get("DaemonSet", "sample/sample-node").await;
+    assert_eq!(daemon_set.pointer(EXTRA), None);
 }
 
 async fn assert_runs_eventually(cluster: &Cluster, image: &str) {
@@ -77,90 +77,88 @@ async fn assert_runs_eventually(cluster: &Cluster, image: &str) {
 
 #[tokio::test]
 async fn p7_a_helm_release_is_adopted_with_no_restart_and_its_fields_become_ours() {
-    let cluster = steady_cluster().await;
+    let cluster = Cluster::start().await;
     helm_install(&cluster, &first_release()).await;
     adopt_and_drop_a_field(&cluster).await;
 }
 
 #[tokio::test]
 async fn p7_a_client_side_apply_is_adopted_with_no_restart_and_its_fields_become_ours() {
-    let cluster = steady_cluster().await;
+    let cluster = Cluster::start().await;
     client_side_apply(&cluster, &first_release()).await;
     adopt_and_drop_a_field(&cluster).await;
 }
 
 #[tokio::test]
 async fn p7_a_server_side_apply_is_adopted_with_no_restart_and_its_fields_become_ours() {
-    let cluster = steady_cluster().await;
+    let cluster = Cluster::start().await;
     cluster.kubectl_apply(&first_release().yaml()).await;
     adopt_and_drop_a_field(&cluster).await;
 }
 
 #[tokio::test]
 async fn p2_adopting_with_a_bad_upgrade_keeps_the_old_rights_and_rolls_back_to_what_ran() {
-    let cluster = steady_cluster().await;
-    let _operator = cluster.start_operator().await;
-    helm_install(&cluster, &first_release()).await;
-    cluster.wait_pods_ready(Sample::PODS, 3).await;
-    let account = cluster.uid("ServiceAccount", "sample/sample-node").await;
+    let site = Site::start().await;
+    helm_install(&site, &first_release()).await;
+    site.wait_pods_ready(Sample::PODS, 3).await;
+    let account = site.uid("ServiceAccount", "sample/sample-node").await;
     let rights = async || {
         yaml(items(
-            &cluster.get("ClusterRole", "sample-node").await["rules"],
+            &site.get("ClusterRole", "sample-node").await["rules"],
         ))
     };
     let old_rights = rights().await;
 
     let image = Sample::image("v2");
-    cluster.simulated().set_image(&image, Behaviour::NeverReady);
+    site.simulated().set_image(&image, Behaviour::NeverReady);
     let next = Sample::version("v1")
         .node_version("v2")
         .swap_permission("services");
-    cluster
-        .apply(&inline("sample", &next.yaml(), json!({"adopt": "Unowned"})))
-        .await;
+    site.release_with(&next, json!({"adopt": "Unowned"})).await;
     let updated = |it: &serde_json::Value| it["spec"].to_string().contains(&image);
-    cluster
-        .wait_for("DaemonSet", "sample/sample-node", "to be updated", updated)
+    site.wait_for("DaemonSet", "sample/sample-node", "to be updated", updated)
         .await;
     assert_says(&rights().await, &["nodes", "services"]);
 
-    cluster.simulated().set_image(&image, Behaviour::Crashes);
-    cluster.wait_reason("sample", "Stalled", "RolledBack").await;
-    assert_runs(&cluster, &Sample::image("v1")).await;
+    site.simulated().set_image(&image, Behaviour::Crashes);
+    site.wait_reason("Stalled", "RolledBack").await;
+    assert_runs(&site, &Sample::image("v1")).await;
     assert_eq!(rights().await, old_rights);
     assert_eq!(
-        cluster.uid("ServiceAccount", "sample/sample-node").await,
+        site.uid("ServiceAccount", "sample/sample-node").await,
         account
     );
-    let agent = cluster.get("DaemonSet", "sample/sample-node").await;
-    assert_eq!(agent.pointer(EXTRA), Some(&json!("system-node-critical")));
+    let daemon_set = site.get("DaemonSet", "sample/sample-node").await;
+    assert_eq!(
+        daemon_set.pointer(EXTRA),
+        Some(&json!("system-node-critical"))
+    );
 }
 
 #[tokio::test]
 async fn an_installations_objects_are_only_adopted_once_it_has_orphaned_them() {
-    let cluster = steady_cluster().await;
-    let _operator = cluster.start_operator().await;
+    let site = Site::start().await;
     let release = first_release();
     let orphan = json!({"deletionPolicy": "Orphan"});
-    cluster
-        .apply(&inline("former", &release.yaml(), orphan))
+    site.installation("former")
+        .release_with(&release, orphan)
         .await;
-    cluster.wait_ready("former").await;
-    let before = identities(&cluster, &release).await;
+    site.wait_ready("former").await;
+    let before = identities(&site, &release).await;
 
-    let mark = cluster.mark().await;
-    publish(&cluster, &release).await;
-    apply_example(&cluster, "adopt").await;
-    let message = cluster.wait_reason("sample", "Stalled", "NotOwned").await;
+    let mark = site.mark().await;
+    store_in_config_map(&site, &release).await;
+    apply_example(&site, "adopt").await;
+    let message = site.wait_reason("Stalled", "NotOwned").await;
     assert_says(&message, &["belongs to Installation former"]);
-    assert_untouched(&cluster, mark).await;
+    site.assert_untouched(mark).await;
 
-    cluster.delete("Installation", "former").await;
-    cluster.wait_ready("sample").await;
-    assert_eq!(identities(&cluster, &release).await, before);
-    let agent = cluster.get("DaemonSet", "sample/sample-node").await;
+    site.delete("Installation", "former").await;
+    site.wait_ready("sample").await;
+    assert_eq!(identities(&site, &release).await, before);
+    let daemon_set = site.get("DaemonSet", "sample/sample-node").await;
     assert_eq!(
-        agent["metadata"]["labels"]["holdfast.dev/installation"],
+        daemon_set["metadata"]["labels"]["holdfast.dev/installation"],
         "sample"
     );
 }

@@ -3,12 +3,13 @@
 use holdfast_e2e::{Cluster, installation};
 use serde_json::json;
 
-use super::support::*;
+use crate::support::*;
 
 #[tokio::test]
 async fn the_api_refuses_bad_values_and_a_new_installation_is_not_healthy() {
     let cluster = Cluster::builder().nodes(0).start().await;
-    let new = cluster.install("addon", "").await;
+    cluster.install_crd().await;
+    let new = cluster.apply(&installation("addon", "")).await;
     assert_eq!(new["spec"]["adopt"], "Never");
     assert_eq!(new["spec"]["upgrade"]["replace"], "Safe");
     let stored = cluster.get("Installation", "addon").await;

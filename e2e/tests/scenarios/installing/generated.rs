@@ -4,7 +4,7 @@ use base64::prelude::*;
 use holdfast_e2e::{Behaviour, Cluster, Match, Sample};
 use serde_json::{Value, json};
 
-use super::support::*;
+use crate::support::*;
 
 const KEYS: &str = "sample/sample-keys";
 const TLS: &str = "sample/sample-tls";
@@ -29,17 +29,17 @@ async fn contents(cluster: &Cluster) -> [Value; 2] {
 
 #[tokio::test]
 async fn p6_generated_secrets_outlive_an_upgrade_a_rollback_a_restore_and_an_uninstall() {
-    let cluster = steady_cluster().await;
-    let operator = cluster.start_operator().await;
-    publish(&cluster, &release("v1")).await;
-    apply_example(&cluster, "generated-secrets").await;
-    cluster.wait_ready("sample").await;
-    let made = contents(&cluster).await;
-    let key = decoded(&cluster.get("Secret", KEYS).await, "aesKey");
+    let site = Site::start().await;
+    let operator = &site.operator;
+    store_in_config_map(&site, &release("v1")).await;
+    apply_example(&site, "generated-secrets").await;
+    site.wait_ready("sample").await;
+    let made = contents(&site).await;
+    let key = decoded(&site.get("Secret", KEYS).await, "aesKey");
     assert_eq!(BASE64_STANDARD.decode(key).unwrap().len(), 32);
 
-    let tls = cluster.get("Secret", TLS).await;
-    let file = |key: &str| cluster.write_file(&format!("generated/{key}"), decoded(&tls, key));
+    let tls = site.get("Secret", TLS).await;
+    let file = |key: &str| site.write_file(&format!("generated/{key}"), decoded(&tls, key));
     for (certificate, purpose, name) in [
         ("server.crt", "sslserver", "sample-controller.sample.svc"),
         ("client.crt", "sslclient", "sample-node"),
@@ -52,7 +52,7 @@ async fn p6_generated_secrets_outlive_an_upgrade_a_rollback_a_restore_and_an_uni
             name,
             "-CAfile",
         ];
-        let openssl = cluster.command("openssl").args(checks);
+        let openssl = site.command("openssl").args(checks);
         openssl
             .args([file("ca.crt"), file(certificate)])
             .success()
@@ -65,57 +65,52 @@ async fn p6_generated_secrets_outlive_an_upgrade_a_rollback_a_restore_and_an_uni
 
     let bump = async |tag| {
         let images = json!([{"name": Sample::IMAGE, "newTag": tag}]);
-        set_spec(&cluster, "sample", json!({"images": images})).await;
+        site.set_spec(json!({"images": images})).await;
     };
     bump("v2").await;
-    cluster.wait_ready("sample").await;
-    cluster
-        .simulated()
+    site.wait_ready("sample").await;
+    site.simulated()
         .set_image(&Sample::image("v3"), Behaviour::Crashes);
     bump("v3").await;
-    cluster.wait_reason("sample", "Stalled", "RolledBack").await;
-    assert_eq!(contents(&cluster).await, made);
+    site.wait_reason("Stalled", "RolledBack").await;
+    assert_eq!(contents(&site).await, made);
 
     for policy in ["Orphan", "Delete"] {
-        set_spec(&cluster, "sample", json!({"deletionPolicy": policy})).await;
-        cluster.delete("Installation", "sample").await;
-        cluster.wait_gone("Installation", "sample").await;
-        apply_example(&cluster, "generated-secrets").await;
-        cluster.wait_ready("sample").await;
-        assert_eq!(contents(&cluster).await, made, "after {policy}");
+        site.uninstall(policy).await;
+        apply_example(&site, "generated-secrets").await;
+        site.wait_ready("sample").await;
+        assert_eq!(contents(&site).await, made, "after {policy}");
     }
 }
 
 #[tokio::test]
 async fn a_lost_secret_is_reported_and_only_made_anew_on_request_and_expiry_is_a_warning() {
-    let cluster = steady_cluster().await;
-    let _operator = cluster.start_operator().await;
-    publish(&cluster, &release("v1")).await;
+    let site = Site::start().await;
+    store_in_config_map(&site, &release("v1")).await;
     let mut installation = with_spec(example("generated-secrets").remove(0), json!({}));
     installation["spec"]["generatedSecrets"][1]["tls"]["validDays"] = json!(7);
-    cluster.apply(&installation).await;
-    let message = cluster.wait_reason("sample", "Ready", "Installed").await;
+    site.apply(&installation).await;
+    let message = site.reason("Installed").await;
     assert_says(&message, &[TLS, "expire"]);
-    let [keys, tls] = contents(&cluster).await;
+    let [keys, tls] = contents(&site).await;
 
-    let mark = cluster.mark().await;
-    cluster.delete("Secret", KEYS).await;
-    let message = cluster.wait_reason("sample", "Stalled", "SecretLost").await;
+    let mark = site.mark().await;
+    site.delete("Secret", KEYS).await;
+    let message = site.wait_reason("Stalled", "SecretLost").await;
     assert_says(&message, &[KEYS, "holdfast.dev/retry"]);
-    assert_untouched(&cluster, mark).await;
+    site.assert_untouched(mark).await;
 
     let metadata = json!({"namespace": "sample", "name": "sample-keys"});
     let backup = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": keys});
-    cluster.apply(&backup).await;
-    cluster.wait_ready("sample").await;
+    site.apply(&backup).await;
+    site.wait_ready("sample").await;
 
-    cluster.delete("Secret", TLS).await;
-    cluster.wait_reason("sample", "Stalled", "SecretLost").await;
-    cluster
-        .kubectl(&["annotate", "installation/sample", "holdfast.dev/retry=1"])
+    site.delete("Secret", TLS).await;
+    site.wait_reason("Stalled", "SecretLost").await;
+    site.kubectl(&["annotate", "installation/sample", "holdfast.dev/retry=1"])
         .await;
-    cluster.wait_ready("sample").await;
-    let [same_keys, new_tls] = contents(&cluster).await;
+    site.wait_ready("sample").await;
+    let [same_keys, new_tls] = contents(&site).await;
     assert_eq!(same_keys, keys);
     assert_ne!(new_tls, tls);
 
@@ -124,16 +119,16 @@ async fn a_lost_secret_is_reported_and_only_made_anew_on_request_and_expiry_is_a
             .to_string()
             .contains("expires")
     };
-    assert!(expiries(&cluster.get("Installation", "sample").await));
+    assert!(expiries(&site.get("Installation", "sample").await));
     let only_keys = json!([installation["spec"]["generatedSecrets"][0]]);
-    set_spec(&cluster, "sample", json!({"generatedSecrets": only_keys})).await;
+    site.set_spec(json!({"generatedSecrets": only_keys})).await;
     let what = "to forget the expiry of a removed entry";
-    (cluster.wait_for("Installation", "sample", what, |it| !expiries(it))).await;
+    (site.wait_for("Installation", "sample", what, |it| !expiries(it))).await;
 }
 
 #[tokio::test]
 async fn p1_a_late_create_from_a_former_leader_does_not_replace_a_generated_secret() {
-    let cluster = steady_cluster().await;
+    let cluster = Cluster::start().await;
     let former = cluster
         .operator()
         .proxied()
@@ -143,7 +138,7 @@ async fn p1_a_late_create_from_a_former_leader_does_not_replace_a_generated_secr
     let mut create = former
         .proxy()
         .hold(Match::writes().path("/secrets/sample-keys"));
-    publish(&cluster, &release("v1")).await;
+    store_in_config_map(&cluster, &release("v1")).await;
     apply_example(&cluster, "generated-secrets").await;
     create.arrived().await;
 

@@ -3,7 +3,7 @@
 use holdfast_e2e::{Behaviour, Cluster, Sample, condition, documents, eventually};
 use serde_json::json;
 
-use super::support::*;
+use crate::support::*;
 
 const WIDGETS: &str = "
 apiVersion: example.com/v1
@@ -22,24 +22,17 @@ spec:
 
 #[tokio::test]
 async fn objects_are_written_in_order_and_then_only_those_that_change() {
-    let cluster = steady_cluster().await;
-    let _operator = cluster.start_operator().await;
+    let site = Site::start().await;
     let backwards = |release: Sample| {
         let mut objects = release.objects().to_vec();
         objects.reverse();
         yaml(&[objects, documents(WIDGETS)].concat())
     };
-    let mark = cluster.mark().await;
-    cluster
-        .apply(&inline(
-            "sample",
-            &backwards(Sample::version("v1")),
-            json!({}),
-        ))
-        .await;
-    cluster.wait_ready("sample").await;
+    let mark = site.mark().await;
+    site.release(&backwards(Sample::version("v1"))).await;
+    site.wait_ready("sample").await;
 
-    let writes = addon_writes(&cluster, mark).await;
+    let writes = site.attempted_writes(mark).await;
     let of = |resource: &'static str| {
         writes
             .iter()
@@ -57,83 +50,74 @@ async fn objects_are_written_in_order_and_then_only_those_that_change() {
         let begun = of(later).map(|it| it.received).min().expect(later);
         assert!(done <= begun, "{later} came before {earlier}");
     }
-    cluster.get("Widget", "unlisted/first").await;
-    let controller = cluster.get("Deployment", "sample/sample-controller").await;
+    site.get("Widget", "unlisted/first").await;
+    let controller = site.get("Deployment", "sample/sample-controller").await;
     assert_eq!(controller["spec"]["strategy"], json!({"type": "Recreate"}));
     assert!(controller["metadata"]["ownerReferences"].is_null());
 
-    let mark = cluster.mark().await;
+    let mark = site.mark().await;
     let next = Sample::version("v1").edit("ClusterRole", "sample-node", |role| {
         role["rules"][0]["verbs"] = json!(["list", "watch"]);
     });
-    cluster
-        .apply(&inline("sample", &backwards(next.clone()), json!({})))
-        .await;
-    cluster.wait_ready("sample").await;
-    let mut written: Vec<_> = (addon_writes(&cluster, mark).await.into_iter())
+    site.release(&backwards(next.clone())).await;
+    site.wait_ready("sample").await;
+    let mut written: Vec<_> = (site.attempted_writes(mark).await.into_iter())
         .map(|it| format!("{}/{}", it.resource, it.name))
         .collect();
     written.dedup();
     assert_eq!(written, ["clusterroles/sample-node"]);
 
-    let mark = cluster.mark().await;
-    cluster
-        .apply(&inline(
-            "sample",
-            &format!("{}---{WIDGETS}", next.yaml()),
-            json!({}),
-        ))
-        .await;
+    let mark = site.mark().await;
+    site.release(&format!("{}---{WIDGETS}", next.yaml())).await;
     assert_eq!(
-        cluster.wait_ready("sample").await["status"]["current"]["number"],
+        site.wait_ready("sample").await["status"]["current"]["number"],
         2
     );
-    assert_untouched(&cluster, mark).await;
+    site.assert_untouched(mark).await;
 
     let as_written = json!({"upgrade": {"deploymentStrategy": "AsWritten"}});
-    set_spec(&cluster, "sample", as_written).await;
-    cluster.wait_ready("sample").await;
-    let controller = cluster.get("Deployment", "sample/sample-controller").await;
+    site.set_spec(as_written).await;
+    site.wait_ready("sample").await;
+    let controller = site.get("Deployment", "sample/sample-controller").await;
     assert_eq!(controller["spec"]["strategy"]["type"], "RollingUpdate");
 }
 
 #[tokio::test]
 async fn an_object_that_is_not_ours_stops_the_whole_install_until_it_is_gone() {
-    let cluster = steady_cluster().await;
-    let _operator = cluster.start_operator().await;
-    cluster.kubectl_apply(&setting("taken", "theirs")).await;
-    let mark = cluster.mark().await;
+    let site = Site::start().await;
+    let addon = site.installation("addon");
+    site.kubectl_apply(&setting("taken", "theirs")).await;
+    let mark = site.mark().await;
     let manifests = [setting("free", "ours"), setting("taken", "ours")].concat();
-    cluster.install("addon", &manifests).await;
+    addon.release(&manifests).await;
 
-    let message = cluster.wait_reason("addon", "Stalled", "NotOwned").await;
+    let message = addon.wait_reason("Stalled", "NotOwned").await;
     assert_says(&message, &["ConfigMap default/taken", "adopt: Unowned"]);
-    assert_untouched(&cluster, mark).await;
+    site.assert_untouched(mark).await;
 
-    cluster.delete("ConfigMap", "default/taken").await;
-    cluster.wait_ready("addon").await;
-    wait_setting(&cluster, "taken", "ours").await;
+    site.delete("ConfigMap", "default/taken").await;
+    site.wait_ready("addon").await;
+    wait_version(&site, "taken", "ours").await;
 }
 
 #[tokio::test]
 async fn the_last_ten_revisions_are_kept_and_no_number_is_reused() {
-    let cluster = steady_cluster().await;
-    let _operator = cluster.start_operator().await;
+    let site = Site::start().await;
     for value in (1..=12).chain([1]) {
-        cluster
-            .install("addon", &setting("one", &value.to_string()))
+        site.installation("addon")
+            .release(&setting("one", &value.to_string()))
             .await;
-        cluster.wait_ready("addon").await;
+        site.wait_ready("addon").await;
     }
 
-    let status = &cluster.get("Installation", "addon").await["status"];
+    let status = &site.get("Installation", "addon").await["status"];
     assert_eq!(status["current"]["number"], 13);
     let listed = items(&status["revisions"])
         .iter()
         .map(|it| it["number"].as_i64().unwrap());
     assert_eq!(Vec::from_iter(listed), Vec::from_iter(4..=13));
     eventually("the older revisions to go", async || {
-        let stored = cluster.list("Secret", "holdfast.dev/revision").await;
+        let stored = site.list("Secret", "holdfast.dev/revision").await;
         assert!(stored.iter().all(|it| it["immutable"] == true));
         (stored.len() == 10)
             .then_some(())
@@ -144,21 +128,18 @@ async fn the_last_ten_revisions_are_kept_and_no_number_is_reused() {
 
 #[tokio::test]
 async fn p8_a_stuck_install_names_the_pod_its_node_and_the_reason() {
-    let cluster = steady_cluster().await;
-    let _operator = cluster.start_operator().await;
+    let site = Site::start().await;
     let image = Sample::image("late");
-    cluster.simulated().set_image(&image, Behaviour::PullFails);
+    site.simulated().set_image(&image, Behaviour::PullFails);
     let release = Sample::version("v1").node_version("late");
-    cluster
-        .apply(&inline("sample", &release.yaml(), json!({})))
-        .await;
+    site.release(&release).await;
 
     eventually("the status to name the cause", async || {
-        let installation = cluster.get("Installation", "sample").await;
+        let installation = site.get("Installation", "sample").await;
         let ready = condition(&installation, "Ready");
         assert_ne!(ready["status"], "True");
         let message = text(&ready["message"]);
-        let pods = cluster.list("Pod", Sample::NODE_PODS).await;
+        let pods = site.list("Pod", Sample::NODE_PODS).await;
         let named = pods.iter().any(|pod| {
             let parts = [
                 text(&pod["metadata"]["name"]),
@@ -170,20 +151,22 @@ async fn p8_a_stuck_install_names_the_pod_its_node_and_the_reason() {
         named.then_some(()).ok_or(message.into())
     })
     .await;
-    cluster.install("other", &setting("other", "1")).await;
-    cluster.wait_ready("other").await;
-    let table = cluster.kubectl(&["get", "installations", "sample"]).await;
+    site.installation("other")
+        .release(&setting("other", "1"))
+        .await;
+    site.wait_ready("other").await;
+    let table = site.kubectl(&["get", "installations", "sample"]).await;
     assert_says(&table, &["READY", "False", "ImagePull"]);
 
-    cluster.simulated().set_image(&image, Behaviour::Healthy);
+    site.simulated().set_image(&image, Behaviour::Healthy);
     let wait = [
         "wait",
         "--for=condition=Ready",
         "--timeout=80s",
         "installation/sample",
     ];
-    cluster.kubectl(&wait).await;
-    let pods = cluster.list("Pod", Sample::PODS).await;
+    site.kubectl(&wait).await;
+    let pods = site.list("Pod", Sample::PODS).await;
     assert_eq!(pods.len(), 3);
     assert!(
         pods.iter()
@@ -193,7 +176,7 @@ async fn p8_a_stuck_install_names_the_pod_its_node_and_the_reason() {
 
 #[tokio::test]
 async fn p2_the_operator_in_its_pod_installs_and_upgrades_and_the_account_keeps_its_uid() {
-    let Some(cluster) = Cluster::builder().node_grace(GRACE).start_real().await else {
+    let Some(cluster) = Cluster::start_real(2).await else {
         return;
     };
     cluster.real().load_sample(&["v1", "v2"]).await;
@@ -209,7 +192,10 @@ async fn p2_the_operator_in_its_pod_installs_and_upgrades_and_the_account_keeps_
 
     let mark = cluster.mark().await;
     let images = json!([{"name": Sample::IMAGE, "newTag": "v2"}]);
-    set_spec(&cluster, "sample", json!({"images": images})).await;
+    cluster
+        .installation("sample")
+        .set_spec(json!({"images": images}))
+        .await;
     cluster.wait_ready("sample").await;
 
     assert_runs(&cluster, &Sample::image("v2")).await;

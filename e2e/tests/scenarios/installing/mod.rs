@@ -1,14 +1,13 @@
-//! Installing an add-on, taking over one that runs, and fitting it to a site.
+//! Installing an add-on, taking over one that runs, and customizing it for a site.
 
 mod account;
 mod adoption;
 mod api;
 mod corpus;
+mod customization;
 mod dependencies;
-mod fitting;
 mod generated;
 mod install;
 mod oci;
 mod sources;
-pub mod support;
 mod upkeep;

@@ -6,7 +6,7 @@ use flate2::{Compression, write::GzEncoder};
 use holdfast_e2e::{Cluster, Port, Process, eventually, programs, skip};
 use serde_json::json;
 
-use super::support::*;
+use crate::support::*;
 
 const SERVER: &str = "/usr/bin/docker-registry";
 const PASSWORD: &str = "correct-horse";
@@ -113,15 +113,15 @@ async fn p6_artifacts_are_pulled_by_tag_or_digest_and_a_registry_that_is_down_ch
     if !std::path::Path::new(SERVER).exists() {
         return skip("docker-registry is not installed").unwrap_or(());
     }
-    let cluster = &steady_cluster().await;
-    let operator = cluster.start_operator().await;
+    let site = Site::start().await;
+    let operator = &site.operator;
     let registry = Registry {
-        cluster,
+        cluster: &site,
         port: Port::reserve(),
     };
     let server = registry.start().await;
     for version in ["1", "2", "3"] {
-        cluster.write_file(&format!("v{version}/all.yaml"), setting("pulled", version));
+        site.write_file(&format!("v{version}/all.yaml"), setting("pulled", version));
     }
     let first = registry.push(":1", &["v1/all.yaml"]).await;
     let second = registry.push(":2", &["v2"]).await;
@@ -129,36 +129,28 @@ async fn p6_artifacts_are_pulled_by_tag_or_digest_and_a_registry_that_is_down_ch
 
     registry.store_password("mistyped").await;
     registry.install(":1", None).await;
-    let message = cluster
-        .wait_reason("sample", "Stalled", "InvalidSource")
-        .await;
+    let message = site.wait_reason("Stalled", "InvalidSource").await;
     assert_says(&message, &["denied", "pullSecret"]);
     registry.store_password(PASSWORD).await;
-    wait_setting(cluster, "pulled", "1").await;
+    wait_version(&site, "pulled", "1").await;
     registry.install(&format!("@{second}"), None).await;
-    wait_setting(cluster, "pulled", "2").await;
-    cluster.wait_ready("sample").await;
+    wait_version(&site, "pulled", "2").await;
+    site.wait_ready("sample").await;
 
-    let mark = cluster.mark().await;
+    let mark = site.mark().await;
     registry.install(":1", Some(&second)).await;
-    let message = cluster
-        .wait_reason("sample", "Ready", "DigestMismatch")
-        .await;
+    let message = site.reason("DigestMismatch").await;
     assert_says(&message, &[&first]);
     registry.install(":absent", None).await;
-    cluster
-        .wait_reason("sample", "Stalled", "InvalidSource")
-        .await;
+    site.wait_reason("Stalled", "InvalidSource").await;
     server.kill();
     registry.install(":3", None).await;
-    cluster
-        .wait_reason("sample", "Ready", "SourceUnavailable")
-        .await;
-    assert_untouched(cluster, mark).await;
-    cluster.delete("ConfigMap", "default/pulled").await;
-    wait_setting(cluster, "pulled", "2").await;
+    site.reason("SourceUnavailable").await;
+    site.assert_untouched(mark).await;
+    site.delete("ConfigMap", "default/pulled").await;
+    wait_version(&site, "pulled", "2").await;
 
     let _server = registry.start().await;
-    wait_setting(cluster, "pulled", "3").await;
+    wait_version(&site, "pulled", "3").await;
     assert!(!operator.log().contains(PASSWORD));
 }

@@ -4,11 +4,11 @@ use std::io::Write;
 
 use base64::prelude::*;
 use flate2::{Compression, write::GzEncoder};
-use holdfast_e2e::{Sample, condition};
+use holdfast_e2e::{Cluster, Sample, condition};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::support::*;
+use crate::support::*;
 
 fn gzip(text: &str) -> String {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
@@ -23,7 +23,8 @@ fn secret(name: &str, field: &str, data: Value) -> Value {
 
 #[tokio::test]
 async fn every_kind_of_source_is_read_and_a_change_to_it_is_noticed() {
-    let cluster = steady_cluster().await;
+    let cluster = Cluster::start().await;
+    let addon = cluster.installation("addon");
     cluster.write_file("bundles/addon/a.yaml", setting("bundled", "1"));
     let bundles = cluster.dir().join("bundles");
     let start = async || {
@@ -42,12 +43,8 @@ async fn every_kind_of_source_is_read_and_a_change_to_it_is_noticed() {
         {"secret": source},
         {"bundle": {"name": "addon"}},
     ]);
-    cluster
-        .apply(&inline("addon", "", json!({"sources": sources})))
-        .await;
-    let missing = cluster
-        .wait_reason("addon", "Stalled", "InvalidSource")
-        .await;
+    addon.release_with("", json!({"sources": sources})).await;
+    let missing = addon.wait_reason("Stalled", "InvalidSource").await;
     assert_says(&missing, &["default/source"]);
 
     for value in ["1", "2"] {
@@ -55,19 +52,19 @@ async fn every_kind_of_source_is_read_and_a_change_to_it_is_noticed() {
         let zipped = json!({"a.yaml.gz": gzip(&setting("hidden", value))});
         cluster.apply(&secret("source", "data", zipped)).await;
         if value == "2" {
-            wait_setting(&cluster, "hidden", value).await;
+            wait_version(&cluster, "hidden", value).await;
         }
         cluster.apply(&config_map("default/source", plain)).await;
-        wait_setting(&cluster, "mapped", value).await;
+        wait_version(&cluster, "mapped", value).await;
     }
-    wait_setting(&cluster, "inline", "1").await;
-    wait_setting(&cluster, "bundled", "1").await;
+    wait_version(&cluster, "inline", "1").await;
+    wait_version(&cluster, "bundled", "1").await;
 
     // A bundle changes with the operator's image.
     drop(operator);
     cluster.write_file("bundles/addon/a.yaml", setting("bundled", "2"));
     let _operator = start().await;
-    wait_setting(&cluster, "bundled", "2").await;
+    wait_version(&cluster, "bundled", "2").await;
     assert_eq!(
         cluster.wait_ready("addon").await["metadata"]["generation"],
         1
@@ -76,39 +73,34 @@ async fn every_kind_of_source_is_read_and_a_change_to_it_is_noticed() {
 
 #[tokio::test]
 async fn a_pinned_digest_holds_an_upgrade_until_the_content_matches() {
-    let cluster = steady_cluster().await;
-    let _operator = cluster.start_operator().await;
-    apply_example(&cluster, "digest").await;
-    cluster.wait_ready("pinned").await;
+    let site = Site::start().await;
+    let pinned = site.installation("pinned");
+    apply_example(&site, "digest").await;
+    site.wait_ready("pinned").await;
 
     let next = setting("pinned", "2");
     let digest = format!("sha256:{}", hex::encode(Sha256::digest(&next)));
-    let mark = cluster.mark().await;
+    let mark = site.mark().await;
     let source = config_map("holdfast-system/pinned", json!({"manifests.yaml": next}));
-    cluster.apply(&source).await;
-    let message = cluster
-        .wait_reason("pinned", "Ready", "DigestMismatch")
-        .await;
+    site.apply(&source).await;
+    let message = pinned.reason("DigestMismatch").await;
     assert_says(&message, &[&digest]);
-    assert_untouched(&cluster, mark).await;
+    site.assert_untouched(mark).await;
 
     let source = json!({"namespace": "holdfast-system", "name": "pinned"});
     let sources = json!([{"configMap": source, "digest": digest}]);
-    set_spec(&cluster, "pinned", json!({"sources": sources})).await;
-    wait_setting(&cluster, "pinned", "2").await;
+    pinned.set_spec(json!({"sources": sources})).await;
+    wait_version(&site, "pinned", "2").await;
 }
 
 #[tokio::test]
 async fn p6_bad_input_changes_nothing_stops_no_repair_and_holds_up_nobody_else() {
-    let cluster = steady_cluster().await;
-    let _operator = cluster.start_operator().await;
+    let site = Site::start().await;
     let release = Sample::version("v1");
-    cluster
-        .apply(&inline("sample", &release.yaml(), json!({})))
-        .await;
-    cluster.wait_ready("sample").await;
+    site.release(&release).await;
+    site.wait_ready("sample").await;
     let bomb = json!({"a.yaml.gz": gzip(&"#".repeat(33 << 20))});
-    cluster.apply(&secret("bomb", "data", bomb)).await;
+    site.apply(&secret("bomb", "data", bomb)).await;
     let aliases = (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)));
     let aliases = format!("a0: &a0 x\n{}", aliases.collect::<String>());
     let good = setting("one", "1");
@@ -117,7 +109,7 @@ async fn p6_bad_input_changes_nothing_stops_no_repair_and_holds_up_nobody_else()
     let many: String = (0..5001).map(|n| setting(&format!("n{n}"), "")).collect();
     let patch = json!({"target": {"kind": "DaemonSet"}, "patch": "- {op: remove, path: /absent}"});
 
-    let mark = cluster.mark().await;
+    let mark = site.mark().await;
     for (spec, parts) in [
         (
             text(&format!("---\n{good}\n---\nkind: [")),
@@ -141,27 +133,20 @@ async fn p6_bad_input_changes_nothing_stops_no_repair_and_holds_up_nobody_else()
         (json!({"exclude": [{"name": "*"}]}), &["exclude[0]"]),
         (json!({"exclude": [{"name": ".*"}]}), &["exclude"]),
     ] {
-        cluster
-            .apply(&inline("sample", &release.yaml(), spec))
-            .await;
-        let message = cluster
-            .wait_reason("sample", "Stalled", "InvalidSource")
-            .await;
+        site.release_with(&release, spec).await;
+        let message = site.wait_reason("Stalled", "InvalidSource").await;
         assert_says(&message, parts);
     }
-    assert_untouched(&cluster, mark).await;
+    site.assert_untouched(mark).await;
 
-    cluster.install("other", &good).await;
-    cluster.wait_ready("other").await;
-    cluster.delete("ClusterRole", "sample-node").await;
-    cluster
-        .wait_for("ClusterRole", "sample-node", "to be back", |_| true)
+    site.installation("other").release(&good).await;
+    site.wait_ready("other").await;
+    site.delete("ClusterRole", "sample-node").await;
+    site.wait_for("ClusterRole", "sample-node", "to be back", |_| true)
         .await;
-    cluster
-        .apply(&inline("sample", &release.yaml(), json!({})))
-        .await;
+    site.release(&release).await;
     assert_eq!(
-        cluster.wait_ready("sample").await["status"]["current"]["number"],
+        site.wait_ready("sample").await["status"]["current"]["number"],
         1
     );
 }
@@ -170,8 +155,8 @@ async fn p6_bad_input_changes_nothing_stops_no_repair_and_holds_up_nobody_else()
 async fn no_secret_value_reaches_the_log_the_status_or_an_event() {
     const VALUE: &str = "hunter2hunter2";
     const NUMBER: u64 = 8_675_309_867;
-    let cluster = steady_cluster().await;
-    let operator = cluster.operator().env("RUST_LOG", "debug").start().await;
+    let site = Site::start_with(|it| it.env("RUST_LOG", "debug")).await;
+    let operator = &site.operator;
     let good = secret("keys", "stringData", json!({"password": VALUE}));
     let edited = |field: &str, value: Value| {
         let mut secret = good.clone();
@@ -204,12 +189,11 @@ async fn no_secret_value_reaches_the_log_the_status_or_an_event() {
     for (number, (manifest, reason)) in cases.into_iter().enumerate() {
         let name = format!("case-{number}");
         let manifest = manifest.replace("\"keys\"", &format!("\"keys-{number}\""));
-        cluster
-            .apply(&secret(&name, "stringData", json!({"a.yaml": manifest})))
+        site.apply(&secret(&name, "stringData", json!({"a.yaml": manifest})))
             .await;
         let sources = json!([{"secret": {"namespace": "default", "name": name}}]);
-        cluster
-            .apply(&inline(&name, "", json!({"sources": sources})))
+        site.installation(&name)
+            .release_with("", json!({"sources": sources}))
             .await;
         let outcome = if reason.is_empty() {
             "Stalled"
@@ -217,15 +201,15 @@ async fn no_secret_value_reaches_the_log_the_status_or_an_event() {
             "Ready"
         };
         let ended = |it: &Value| condition(it, outcome)["status"] == "True";
-        said += &cluster
+        said += &site
             .wait_for("Installation", &name, outcome, ended)
             .await
             .to_string();
     }
-    let password = &cluster.get("Secret", "default/keys-0").await["data"]["password"];
+    let password = &site.get("Secret", "default/keys-0").await["data"]["password"];
     assert_eq!(password, &BASE64_STANDARD.encode(VALUE));
 
-    let events = yaml(&cluster.list("Event", "").await);
+    let events = yaml(&site.list("Event", "").await);
     assert_says(&events, &["InvalidSource"]);
     for line in [said, events, operator.log()]
         .iter()

@@ -5,9 +5,7 @@ use std::time::{Duration, Instant};
 use holdfast_e2e::{AuditEvent, Cluster, Mark, Sample, consistently, eventually};
 use serde_json::json;
 
-use super::support::*;
-
-const CONTROLLER: &str = "sample/sample-controller";
+use crate::support::*;
 
 /// Everything that operators have asked, but for watches and the Lease.
 async fn chatter(cluster: &Cluster, since: Mark) -> Vec<AuditEvent> {
@@ -43,10 +41,10 @@ async fn assert_falls_quiet(cluster: &Cluster) {
 
 #[tokio::test]
 async fn p7_an_idle_operator_is_quiet_and_its_restart_writes_one_status() {
-    let cluster = steady_cluster().await;
+    let cluster = Cluster::start().await;
     let start = async || cluster.operator().lease_duration("6s").start().await;
     let operator = start().await;
-    publish(&cluster, &Sample::version("v1")).await;
+    store_in_config_map(&cluster, &Sample::version("v1")).await;
     apply_example(&cluster, "config-map").await;
     let term = cluster.wait_ready("sample").await["status"]["term"].clone();
     assert_falls_quiet(&cluster).await;
@@ -72,15 +70,12 @@ async fn p7_an_idle_operator_is_quiet_and_its_restart_writes_one_status() {
 
 #[tokio::test]
 async fn p5_drift_and_deleted_objects_are_repaired_and_added_fields_stay() {
-    let cluster = steady_cluster().await;
-    let _operator = cluster.start_operator().await;
+    let site = Site::start().await;
     let release = Sample::version("v1");
-    cluster
-        .apply(&inline("sample", &release.yaml(), json!({})))
-        .await;
-    cluster.wait_ready("sample").await;
+    site.release(&release).await;
+    site.wait_ready("sample").await;
     let note = json!({"metadata": {"annotations": {"example.com/note": "mine"}}});
-    cluster.patch("Deployment", CONTROLLER, note).await;
+    site.patch("Deployment", CONTROLLER, note).await;
 
     let unlabel = json!({"metadata": {"labels": {"holdfast.dev/installation": null}}});
     let owner = "/metadata/labels/holdfast.dev~1installation";
@@ -106,14 +101,12 @@ async fn p5_drift_and_deleted_objects_are_repaired_and_added_fields_stay() {
         ("ClusterRole", "sample-node", "/rules", json!({"rules": []})),
         ("ClusterRole", "sample-controller", owner, unlabel),
     ] {
-        let before = cluster.get(kind, key).await;
-        cluster.patch(kind, key, drift).await;
+        let before = site.get(kind, key).await;
+        site.patch(kind, key, drift).await;
         let repaired = |it: &serde_json::Value| it.pointer(pointer) == before.pointer(pointer);
-        cluster
-            .wait_for(kind, key, "to be repaired", repaired)
-            .await;
+        site.wait_for(kind, key, "to be repaired", repaired).await;
     }
-    let controller = cluster.get("Deployment", CONTROLLER).await;
+    let controller = site.get("Deployment", CONTROLLER).await;
     assert_eq!(
         controller["metadata"]["annotations"]["example.com/note"],
         "mine"
@@ -125,41 +118,39 @@ async fn p5_drift_and_deleted_objects_are_repaired_and_added_fields_stay() {
         .filter(|it| it["kind"] != "Namespace")
     {
         let (kind, key) = (text(&object["kind"]), key(object));
-        let uid = cluster.uid(kind, &key).await;
-        cluster.delete(kind, &key).await;
-        cluster
-            .wait_for(kind, &key, "to be back", |it| it["metadata"]["uid"] != uid)
+        let uid = site.uid(kind, &key).await;
+        site.delete(kind, &key).await;
+        site.wait_for(kind, &key, "to be back", |it| it["metadata"]["uid"] != uid)
             .await;
     }
-    assert_runs(&cluster, &Sample::image("v1")).await;
+    assert_runs(&site, &Sample::image("v1")).await;
     assert_eq!(
-        cluster.wait_ready("sample").await["status"]["current"]["number"],
+        site.wait_ready("sample").await["status"]["current"]["number"],
         1
     );
 }
 
 #[tokio::test]
 async fn suspend_holds_back_upgrades_and_repairs_until_it_is_lifted() {
-    let cluster = steady_cluster().await;
-    let _operator = cluster.start_operator().await;
-    publish(&cluster, &Sample::version("v1")).await;
-    apply_example(&cluster, "config-map").await;
-    cluster.wait_ready("sample").await;
-    set_spec(&cluster, "sample", json!({"suspend": true})).await;
-    cluster.wait_ready("sample").await;
+    let site = Site::start().await;
+    store_in_config_map(&site, &Sample::version("v1")).await;
+    apply_example(&site, "config-map").await;
+    site.wait_ready("sample").await;
+    site.set_spec(json!({"suspend": true})).await;
+    site.wait_ready("sample").await;
 
-    let mark = cluster.mark().await;
-    cluster.delete("ClusterRole", "sample-node").await;
-    publish(&cluster, &Sample::version("v2")).await;
-    cluster.wait_reason("sample", "Ready", "Suspended").await;
+    let mark = site.mark().await;
+    site.delete("ClusterRole", "sample-node").await;
+    store_in_config_map(&site, &Sample::version("v2")).await;
+    site.reason("Suspended").await;
     consistently(Duration::from_secs(3), "no write", async || {
-        let writes = addon_writes(&cluster, mark).await;
+        let writes = site.attempted_writes(mark).await;
         writes.is_empty().then_some(()).ok_or(format!("{writes:?}"))
     })
     .await;
 
-    set_spec(&cluster, "sample", json!({"suspend": false})).await;
-    cluster.wait_ready("sample").await;
-    cluster.get("ClusterRole", "sample-node").await;
-    assert_runs(&cluster, &Sample::image("v2")).await;
+    site.set_spec(json!({"suspend": false})).await;
+    site.wait_ready("sample").await;
+    site.get("ClusterRole", "sample-node").await;
+    assert_runs(&site, &Sample::image("v2")).await;
 }

@@ -6,77 +6,77 @@ use holdfast_e2e::{Behaviour, Cluster, Operator, Signal, eventually};
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
-use super::case::*;
+use crate::support::*;
 
 #[tokio::test]
 async fn p3_a_release_is_judged_by_what_it_did() {
-    let cluster = cluster().await;
-    let _operator = cluster.start_operator().await;
-    cases!(cluster;
+    let site = Site::with_nodes(1).await;
+    cases!(site;
         a_dropped_toleration_is_refused_unless_the_nodes_are_left_out_on_purpose,
-        an_agent_that_could_not_be_replaced_is_left_running,
+        a_pod_that_could_not_be_replaced_is_left_running,
         clocks_that_are_behind_do_not_cut_the_soak_short,
         a_canary_that_has_crashed_once_must_outlast_that_run,
-        an_agent_that_was_sick_before_blocks_neither_an_upgrade_nor_a_rollback,
+        a_pod_that_was_sick_before_blocks_neither_an_upgrade_nor_a_rollback,
     );
 }
 
 #[tokio::test]
 async fn p3_a_node_that_is_taken_away_fails_no_release_and_two_that_go_silent_do() {
-    let cluster = Cluster::builder()
-        .nodes(1)
-        .node_grace(Duration::from_secs(12))
-        .start()
-        .await;
-    let _operator = cluster.start_operator().await;
-    cases!(cluster; the_autoscaler_takes_a_canary, a_silent_canary_is_deleted, a_second_node_goes_silent);
+    let site = Site::on(
+        Cluster::builder()
+            .nodes(1)
+            .node_grace(Duration::from_secs(12))
+            .start()
+            .await,
+    )
+    .await;
+    cases!(site; the_autoscaler_takes_a_canary, a_silent_canary_is_deleted, a_second_node_goes_silent);
 }
 
 #[tokio::test]
 async fn p4_a_lost_status_or_revision_leaves_the_way_back_open() {
-    let cluster = cluster().await;
-    let operator = cluster.start_operator().await;
-    cases!(cluster;
+    let site = Site::with_nodes(1).await;
+    let operator = &site.operator;
+    cases!(site;
         the_status_is_lost_in_mid_rollout,
         deleted_revisions_are_stored_again_and_no_upgrade_begins_until_then,
     );
-    the_installation_is_restored_in_mid_rollout(Case::new(&cluster, "restored"), operator).await;
-}
-
-fn soaking(soak: &str) -> Value {
-    json!({"upgrade": {"nodes": {"soak": soak}}})
+    the_installation_is_restored_in_mid_rollout(Case::new(&site, "restored"), operator).await;
 }
 
 async fn a_dropped_toleration_is_refused_unless_the_nodes_are_left_out_on_purpose(case: Case<'_>) {
     case.add_nodes(2).await;
     case.taint(2, "storage").await;
-    case.run(&[with_pod(
-        case.agent("v1"),
+    case.roll_out(&[with_pod(
+        case.daemon_set("v1"),
         "/tolerations",
         json!([{"operator": "Exists"}]),
     )])
     .await;
 
-    case.assert_refused(&[case.agent("v1")], &[&case.node(2), "storage:NoSchedule"])
-        .await;
-    case.run(&[with_pod(
-        case.agent("v1"),
+    case.assert_refused(
+        &[case.daemon_set("v1")],
+        &[&case.node(2), "storage:NoSchedule"],
+    )
+    .await;
+    case.roll_out(&[with_pod(
+        case.daemon_set("v1"),
         "/nodeSelector/kubernetes.io~1hostname",
         json!(case.node(1)),
     )])
     .await;
-    case.wait_pods("agent", &["v1"]).await;
+    case.wait_pods("daemon", &["v1"]).await;
 }
 
-async fn an_agent_that_could_not_be_replaced_is_left_running(case: Case<'_>) {
+async fn a_pod_that_could_not_be_replaced_is_left_running(case: Case<'_>) {
     case.add_nodes(2).await;
-    case.run(&[case.agent("v1")]).await;
+    case.roll_out(&[case.daemon_set("v1")]).await;
     case.taint(2, "later").await;
     assert_says(
-        &case.run(&[case.agent("v2")]).await,
+        &case.roll_out(&[case.daemon_set("v2")]).await,
         &["skipped", &case.node(2)],
     );
-    case.wait_pods("agent", &["v2", "v1"]).await;
+    case.wait_pods("daemon", &["v2", "v1"]).await;
 }
 
 async fn clocks_that_are_behind_do_not_cut_the_soak_short(case: Case<'_>) {
@@ -85,10 +85,11 @@ async fn clocks_that_are_behind_do_not_cut_the_soak_short(case: Case<'_>) {
         case.simulated()
             .skew_clock(&case.node(node), SignedDuration::from_secs(-15))
     });
-    case.run(&[case.agent("v1")]).await;
+    case.roll_out(&[case.daemon_set("v1")]).await;
     let mark = case.mark().await;
     case.set_image("v2", Behaviour::CrashesAfter(Duration::from_secs(3)));
-    case.release_with(&[case.agent("v2")], soaking("10s")).await;
+    case.release_with(&[case.daemon_set("v2")], soak_for("10s"))
+        .await;
     case.reason("RolledBack").await;
     assert_eq!(case.pods_deleted(mark).await, 2, "one node, there and back");
 }
@@ -96,7 +97,7 @@ async fn clocks_that_are_behind_do_not_cut_the_soak_short(case: Case<'_>) {
 /// Its second run would outlast the soak, as the first one did while the other node was starting.
 async fn a_canary_that_has_crashed_once_must_outlast_that_run(case: Case<'_>) {
     case.add_nodes(2).await;
-    case.run(&[case.agent("v1")]).await;
+    case.roll_out(&[case.daemon_set("v1")]).await;
     let (nodes, image) = (case.simulated(), case.image("v2"));
     nodes.set_image_on(
         &case.node(1),
@@ -104,10 +105,11 @@ async fn a_canary_that_has_crashed_once_must_outlast_that_run(case: Case<'_>) {
         Behaviour::CrashesAfter(Duration::from_secs(10)),
     );
     nodes.set_image_on(&case.node(2), &image, Behaviour::NeverReady);
-    case.release_with(&[case.agent("v2")], soaking("1s")).await;
+    case.release_with(&[case.daemon_set("v2")], soak_for("1s"))
+        .await;
     eventually("the canary to crash", async || {
         let restarts = case
-            .pods("agent")
+            .pods("daemon")
             .await
             .first()
             .map(|it| it["status"]["containerStatuses"][0]["restartCount"].clone());
@@ -121,13 +123,14 @@ async fn a_canary_that_has_crashed_once_must_outlast_that_run(case: Case<'_>) {
     assert_eq!(case.status().await["current"]["number"], 1);
 }
 
-async fn an_agent_that_was_sick_before_blocks_neither_an_upgrade_nor_a_rollback(case: Case<'_>) {
+async fn a_pod_that_was_sick_before_blocks_neither_an_upgrade_nor_a_rollback(case: Case<'_>) {
     case.add_nodes(2).await;
-    case.run(&[case.app("v1"), case.agent("node")]).await;
+    case.roll_out(&[case.app("v1"), case.daemon_set("node")])
+        .await;
     (case.simulated()).set_image_on(&case.node(2), &case.image("node"), Behaviour::Crashes);
-    case.wait_reason(&case.name, "Stalled", "Degraded").await;
+    case.wait_reason("Stalled", "Degraded").await;
 
-    case.release_with(&[case.app("v2"), case.agent("node")], soaking("1h"))
+    case.release_with(&[case.app("v2"), case.daemon_set("node")], soak_for("1h"))
         .await;
     case.says(
         "Ready",
@@ -137,11 +140,12 @@ async fn an_agent_that_was_sick_before_blocks_neither_an_upgrade_nor_a_rollback(
         ],
     )
     .await;
-    case.release(&[case.app("v2"), case.agent("node")]).await;
+    case.release(&[case.app("v2"), case.daemon_set("node")])
+        .await;
     assert_says(&case.reason("Degraded").await, &[&case.node(2)]);
     assert_eq!(case.status().await["current"]["number"], 2);
 
-    case.release(&[case.crashing_app(), case.agent("node")])
+    case.release(&[case.crashing_app(), case.daemon_set("node")])
         .await;
     case.reason("RolledBack").await;
     case.wait_pods("app", &["v2"]).await;
@@ -150,31 +154,31 @@ async fn an_agent_that_was_sick_before_blocks_neither_an_upgrade_nor_a_rollback(
 /// A good release that soaks on this many of three nodes.
 async fn on_canaries(case: &Case<'_>, count: usize) {
     case.add_nodes(3).await;
-    case.run(&[case.agent("v1")]).await;
+    case.roll_out(&[case.daemon_set("v1")]).await;
     case.release_with(
-        &[case.agent("v2")],
+        &[case.daemon_set("v2")],
         json!({"upgrade": {"nodes": {"soak": "1h", "batch": count}}}),
     )
     .await;
     let mut tags = ["v1"; 3];
     tags[..count].fill("v2");
-    case.wait_pods("agent", &tags).await;
+    case.wait_pods("daemon", &tags).await;
 }
 
 async fn the_autoscaler_takes_a_canary(case: Case<'_>) {
     on_canaries(&case, 1).await;
     case.taint(1, "ToBeDeletedByClusterAutoscaler").await;
     case.stop_node(&case.node(1)).await;
-    case.run(&[case.agent("v2")]).await;
+    case.roll_out(&[case.daemon_set("v2")]).await;
 }
 
 async fn a_silent_canary_is_deleted(case: Case<'_>) {
     on_canaries(&case, 1).await;
     case.stop_node(&case.node(1)).await;
-    case.release(&[case.agent("v2")]).await;
+    case.release(&[case.daemon_set("v2")]).await;
     case.says("Reconciling", &["went down after its update"])
         .await;
-    case.wait_pods("agent", &["v2?", "v1", "v1"]).await;
+    case.wait_pods("daemon", &["v2?", "v1", "v1"]).await;
     case.simulated().remove(&case.node(1)).await;
     case.reason("Installed").await;
 }
@@ -193,27 +197,28 @@ fn release(case: &Case, tag: &str) -> [Value; 3] {
         "settings",
         json!({"data": {"release": tag}}),
     );
-    let agent = with_pod(case.agent(tag), "/serviceAccountName", json!(tag));
+    let daemon_set = with_pod(case.daemon_set(tag), "/serviceAccountName", json!(tag));
     [
         settings,
         object("v1", "ServiceAccount", tag, json!({})),
-        agent,
+        daemon_set,
     ]
 }
 
 /// Loses something while a release soaks on its canary, which then turns out to crash.
 async fn lose_and_crash(case: &Case<'_>, lose: impl AsyncFnOnce()) {
     case.add_nodes(3).await;
-    case.run(&release(case, "v1")).await;
+    case.roll_out(&release(case, "v1")).await;
     let mark = case.mark().await;
-    case.release_with(&release(case, "v2"), soaking("1h")).await;
+    case.release_with(&release(case, "v2"), soak_for("1h"))
+        .await;
     case.says("Ready", &["must stay up"]).await;
 
     lose().await;
     case.says("Ready", &["must stay up"]).await;
     case.set_image("v2", Behaviour::Crashes);
     case.reason("RolledBack").await;
-    case.wait_pods("agent", &["v1"; 3]).await;
+    case.wait_pods("daemon", &["v1"; 3]).await;
     assert_eq!(case.pods_deleted(mark).await, 2, "one node, there and back");
     assert!(case.exists("ServiceAccount", &case.key("v1")).await);
 }
@@ -237,7 +242,7 @@ async fn the_status_is_lost_in_mid_rollout(case: Case<'_>) {
 }
 
 /// Its revisions go with its UID. Under the new one, the add-on is as the old one left it.
-async fn the_installation_is_restored_in_mid_rollout(case: Case<'_>, operator: Operator) {
+async fn the_installation_is_restored_in_mid_rollout(case: Case<'_>, operator: &Operator) {
     let mut successor = None;
     lose_and_crash(&case, async || {
         operator.signal(Signal::TERM);
@@ -249,7 +254,7 @@ async fn the_installation_is_restored_in_mid_rollout(case: Case<'_>, operator: O
         )
         .await;
         case.delete("Installation", &case.name).await;
-        case.release_with(&release(&case, "v2"), soaking("1h"))
+        case.release_with(&release(&case, "v2"), soak_for("1h"))
             .await;
         successor = Some(case.start_operator().await);
     })
@@ -258,7 +263,7 @@ async fn the_installation_is_restored_in_mid_rollout(case: Case<'_>, operator: O
 
 async fn deleted_revisions_are_stored_again_and_no_upgrade_begins_until_then(case: Case<'_>) {
     case.add_nodes(1).await;
-    case.run(&[case.app("v1")]).await;
+    case.roll_out(&[case.app("v1")]).await;
     let selector = format!(
         "holdfast.dev/revision-of={}",
         case.uid("Installation", &case.name).await

@@ -3,10 +3,9 @@
 use holdfast_e2e::{Behaviour, Converter, Mark, eventually};
 use serde_json::{Value, json};
 
-use super::case::*;
+use crate::support::*;
 
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
-const WEBHOOK: &str = "ValidatingWebhookConfiguration";
 
 fn rules(group: &str, resource: &str) -> Value {
     json!([{"apiGroups": [group], "apiVersions": ["*"], "operations": ["*"], "resources": [resource]}])
@@ -31,11 +30,11 @@ fn webhook(case: &Case, rules: Value) -> [Value; 2] {
 /// These take the whole cluster down, so they take turns.
 #[tokio::test]
 async fn p9_a_release_that_refuses_every_write_is_rolled_back() {
-    let cluster = cluster().await;
-    let operator = cluster.operator().lease_duration("6s").start().await;
-    let case = Case::new(&cluster, "case");
+    let site = Site::start_with(|it| it.lease_duration("6s")).await;
+    let operator = &site.operator;
+    let case = Case::new(&site, "case");
     case.add_nodes(1).await;
-    case.run(&[case.app("v1")]).await;
+    case.roll_out(&[case.app("v1")]).await;
     let (term, mark) = (case.status().await["term"].clone(), case.mark().await);
 
     let constraints = json!({"resourceRules": rules("*", "*/*")});
@@ -51,7 +50,7 @@ async fn p9_a_release_that_refuses_every_write_is_rolled_back() {
             binding,
         ),
     ];
-    let soaking = json!({"upgrade": {"nodes": {"soak": "1h"}}});
+    let soaking = soak_for("1h");
     for (tag, guard) in [("v2", webhook(&case, rules("*", "*/*"))), ("v3", policy)] {
         // The pod starts first, as nothing could start it afterwards.
         case.release_with(&[case.app(tag)], soaking.clone()).await;
@@ -83,9 +82,8 @@ async fn p9_a_release_that_refuses_every_write_is_rolled_back() {
 
 #[tokio::test]
 async fn p9_a_webhook_that_is_down_blocks_neither_its_own_pods_nor_their_rollback() {
-    let cluster = cluster().await;
-    let _operator = cluster.start_operator().await;
-    cases!(cluster;
+    let site = Site::with_nodes(1).await;
+    cases!(site;
         a_webhook_in_the_way_of_a_write_fails_open_for_the_rollback,
         a_webhook_in_the_way_of_its_own_pods_does_too,
         a_webhook_that_is_not_in_the_way_stays_closed,
@@ -112,12 +110,8 @@ async fn crash_behind_a_webhook(case: &Case<'_>, rules: Value) -> bool {
             with(case.app(tag), "/spec/strategy/type", json!("Recreate")),
         ]
     };
-    case.run(&release("v1")).await;
-    case.release_with(
-        &release("v2"),
-        json!({"upgrade": {"nodes": {"soak": "1h"}}}),
-    )
-    .await;
+    case.roll_out(&release("v1")).await;
+    case.release_with(&release("v2"), soak_for("1h")).await;
     case.wait_pods("app", &["v2"]).await;
     case.patch(
         "Namespace",
@@ -166,12 +160,12 @@ fn local_webhook(case: &Case) -> [Value; 2] {
 
 async fn a_webhook_over_pods_is_not_written_while_its_own_crash(case: Case<'_>) {
     case.add_nodes(1).await;
-    case.run(&[case.agent("v1")]).await;
+    case.roll_out(&[case.daemon_set("v1")]).await;
     let mark = case.mark().await;
     case.release(
         &[
             &local_webhook(&case)[..],
-            &[case.agent("v1"), case.crashing_app()],
+            &[case.daemon_set("v1"), case.crashing_app()],
         ]
         .concat(),
     )
@@ -183,11 +177,11 @@ async fn a_webhook_over_pods_is_not_written_while_its_own_crash(case: Case<'_>) 
 /// Holdfast cannot tell whose pods answer it, as its Service is not among the manifests.
 async fn one_that_stays_down_fails_the_release_at_the_start_limit(case: Case<'_>) {
     case.add_nodes(1).await;
-    case.run(&[case.agent("v1")]).await;
+    case.roll_out(&[case.daemon_set("v1")]).await;
     case.set_image("v1-app", Behaviour::NeverReady);
     let [hooks, _] = local_webhook(&case);
     case.release_with(
-        &[hooks, case.agent("v1"), case.app("v1-app")],
+        &[hooks, case.daemon_set("v1"), case.app("v1-app")],
         json!({"upgrade": {"startLimit": "3s"}}),
     )
     .await;

@@ -3,9 +3,6 @@
 //! The cases of one scenario share a cluster and run side by side, each with its own Installation,
 //! namespace and nodes.
 
-#[macro_use]
-mod case;
-
 mod judging;
 mod lockout;
 mod outage;

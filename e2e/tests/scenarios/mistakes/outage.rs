@@ -4,13 +4,12 @@
 use holdfast_e2e::{Behaviour, eventually};
 use serde_json::{Value, json};
 
-use super::case::*;
+use crate::support::*;
 
 #[tokio::test]
 async fn p3_what_a_dry_run_of_the_pods_shows_is_refused_before_any_stops() {
-    let cluster = cluster().await;
-    let _operator = cluster.start_operator().await;
-    cases!(cluster;
+    let site = Site::with_nodes(1).await;
+    cases!(site;
         pod_security_refuses_the_new_pods,
         a_limit_range_or_a_missing_class_refuses_them,
         a_quota_is_reckoned_with_the_old_pods_gone,
@@ -23,11 +22,10 @@ async fn p3_what_a_dry_run_of_the_pods_shows_is_refused_before_any_stops() {
 
 #[tokio::test]
 async fn p9_what_holdfast_has_stopped_is_on_its_way_back_within_the_start_limit() {
-    let cluster = cluster().await;
-    let _operator = cluster.start_operator().await;
-    cases!(cluster;
+    let site = Site::with_nodes(1).await;
+    cases!(site;
         a_controller_that_never_turns_ready_has_a_fifth_of_the_time_out,
-        an_agent_with_a_stuck_init_container_has_the_stated_limit,
+        a_daemon_set_with_a_stuck_init_container_has_the_stated_limit,
         pulling_does_not_count_and_no_limit_runs_while_nothing_is_stopped,
         a_daemon_set_that_is_refused_its_pods_fails_at_once,
     );
@@ -39,7 +37,7 @@ fn replicated(app: Value) -> Value {
 
 async fn running(case: &Case<'_>, app: Value) {
     case.add_nodes(1).await;
-    case.run(&[replicated(app)]).await;
+    case.roll_out(&[replicated(app)]).await;
 }
 
 /// Waits until admission refuses a pod of this workload.
@@ -105,7 +103,7 @@ async fn a_limit_range_or_a_missing_class_refuses_them(case: Case<'_>) {
     case.assert_refused(&[large], &["maximum cpu usage"]).await;
     case.assert_refused(
         &[with_pod(
-            case.agent("v1"),
+            case.daemon_set("v1"),
             "/priorityClassName",
             json!("typo"),
         )],
@@ -134,7 +132,7 @@ async fn a_quota_is_reckoned_with_the_old_pods_gone(case: Case<'_>) {
         &["must specify requests.cpu"],
     )
     .await;
-    case.run(&[replicated(asking(case.app("v1"), "150m"))])
+    case.roll_out(&[replicated(asking(case.app("v1"), "150m"))])
         .await;
 }
 
@@ -152,14 +150,8 @@ async fn a_missing_secret_is_refused_unless_the_release_could_make_it(case: Case
     case.assert_refused(&[secret, needing("typo")], &["the key typo"])
         .await;
 
-    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": case.image("v1")}]});
-    let job = object(
-        "batch/v1",
-        "Job",
-        "make",
-        json!({"spec": {"template": {"spec": pod}}}),
-    );
-    case.run(&[job, needing("a")]).await;
+    let job = job("make", &case.image("v1"));
+    case.roll_out(&[job, needing("a")]).await;
 }
 
 async fn a_rule_that_the_release_brings_is_met_after_expand(case: Case<'_>) {
@@ -184,7 +176,7 @@ async fn a_rule_that_the_release_brings_is_met_after_expand(case: Case<'_>) {
     );
     assert_eq!(case.uids("app").await, pods);
 
-    case.run(&[class, limit_range(), urgent(asking(case.app("v1"), "1"))])
+    case.roll_out(&[class, limit_range(), urgent(asking(case.app("v1"), "1"))])
         .await;
 }
 
@@ -202,7 +194,7 @@ async fn a_pull_check_that_cannot_be_made_is_a_warning(case: Case<'_>) {
     })
     .await;
     wait_in_force(&case, &case.app("v1")).await;
-    let message = case.run(&[asking(case.app("v2"), "100m")]).await;
+    let message = case.roll_out(&[asking(case.app("v2"), "100m")]).await;
     assert_says(
         &message,
         &[
@@ -253,12 +245,12 @@ async fn a_controller_that_never_turns_ready_has_a_fifth_of_the_time_out(case: C
     case.wait_pods("app", &["v1"; 3]).await;
 }
 
-async fn an_agent_with_a_stuck_init_container_has_the_stated_limit(case: Case<'_>) {
+async fn a_daemon_set_with_a_stuck_init_container_has_the_stated_limit(case: Case<'_>) {
     case.add_nodes(2).await;
-    case.run(&[case.agent("v1")]).await;
+    case.roll_out(&[case.daemon_set("v1")]).await;
     case.set_image("init", Behaviour::NeverReady);
     let stuck = with_pod(
-        case.agent("v2"),
+        case.daemon_set("v2"),
         "/initContainers",
         json!([{"name": "setup", "image": case.image("init")}]),
     );
@@ -268,7 +260,7 @@ async fn an_agent_with_a_stuck_init_container_has_the_stated_limit(case: Case<'_
         &case.reason("RolledBack").await,
         &["start limit of 5s", "init container setup"],
     );
-    case.wait_pods("agent", &["v1"; 2]).await;
+    case.wait_pods("daemon", &["v1"; 2]).await;
 }
 
 async fn pulling_does_not_count_and_no_limit_runs_while_nothing_is_stopped(case: Case<'_>) {
@@ -276,7 +268,7 @@ async fn pulling_does_not_count_and_no_limit_runs_while_nothing_is_stopped(case:
     let rolling = |app| with(app, "/spec/strategy/type", json!("RollingUpdate"));
     let edited = |workload| with_pod(workload, "/terminationGracePeriodSeconds", json!(29));
     let beside = |tag| rolling(case.workload("Deployment", "beside", tag));
-    case.run(&[case.app("v1"), beside("v1")]).await;
+    case.roll_out(&[case.app("v1"), beside("v1")]).await;
     case.simulated().hold_starts(&[&case.node(1)]);
     let release = [edited(case.app("v1")), edited(beside("v1"))];
     case.release(&release).await;
@@ -311,10 +303,9 @@ async fn pulling_does_not_count_and_no_limit_runs_while_nothing_is_stopped(case:
 /// The quota comes after the preflight, and leaves no room for the canary's new pod.
 async fn a_daemon_set_that_is_refused_its_pods_fails_at_once(case: Case<'_>) {
     case.add_nodes(2).await;
-    case.run(&[asking(case.agent("v1"), "1")]).await;
-    let next = [asking(case.agent("v1"), "2")];
-    case.release_with(&next, json!({"upgrade": {"nodes": {"soak": "1h"}}}))
-        .await;
+    case.roll_out(&[asking(case.daemon_set("v1"), "1")]).await;
+    let next = [asking(case.daemon_set("v1"), "2")];
+    case.release_with(&next, soak_for("1h")).await;
     case.says("Ready", &["must stay up"]).await;
     let hard = json!({"spec": {"hard": {"requests.cpu": "3"}}});
     case.apply(&case.own(object("v1", "ResourceQuota", "tight", hard)))
@@ -329,5 +320,5 @@ async fn a_daemon_set_that_is_refused_its_pods_fails_at_once(case: Case<'_>) {
         &case.reason("RolledBack").await,
         &["its pods are refused", "exceeded quota"],
     );
-    case.wait_pods("agent", &["v1"; 2]).await;
+    case.wait_pods("daemon", &["v1"; 2]).await;
 }

@@ -2,13 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::case::*;
+use crate::support::*;
 
 #[tokio::test]
 async fn p6_no_delete_takes_data_with_it() {
-    let cluster = cluster().await;
-    let _operator = cluster.start_operator().await;
-    cases!(cluster;
+    let site = Site::with_nodes(1).await;
+    cases!(site;
         a_stateful_sets_claims_outlive_a_rename_its_rollback_and_an_uninstall,
         a_stateful_set_that_a_release_scales_down_keeps_its_claims,
         a_dropped_custom_resource_that_owns_a_claim_is_kept,
@@ -19,9 +18,8 @@ async fn p6_no_delete_takes_data_with_it() {
 
 #[tokio::test]
 async fn p2_nothing_goes_that_a_volume_or_a_pod_uses() {
-    let cluster = cluster().await;
-    let _operator = cluster.start_operator().await;
-    cases!(cluster;
+    let site = Site::with_nodes(1).await;
+    cases!(site;
         a_release_that_omits_a_part_of_a_driver_with_volumes_is_refused,
         a_migrated_volume_holds_its_driver,
         classes_that_others_use_are_held,
@@ -58,7 +56,7 @@ async fn provide_volumes(case: &Case<'_>, count: usize) {
 
 async fn a_stateful_sets_claims_outlive_a_rename_its_rollback_and_an_uninstall(case: Case<'_>) {
     provide_volumes(&case, 2).await;
-    case.run(&[store(&case, "old", "v1", "whenDeleted"), case.app("v1")])
+    case.roll_out(&[store(&case, "old", "v1", "whenDeleted"), case.app("v1")])
         .await;
     let key = case.key("data-old-0");
     let uid = case.uid(CLAIM, &key).await;
@@ -85,8 +83,8 @@ async fn a_stateful_set_that_a_release_scales_down_keeps_its_claims(case: Case<'
             json!(replicas),
         )]
     };
-    case.run(&sized(2)).await;
-    case.run(&sized(1)).await;
+    case.roll_out(&sized(2)).await;
+    case.roll_out(&sized(1)).await;
     case.wait_pods("db", &["v1"]).await;
     case.wait_for(
         "StatefulSet",
@@ -109,7 +107,7 @@ fn owned_by(object: Value, owner: &Value) -> Value {
 async fn a_dropped_custom_resource_that_owns_a_claim_is_kept(case: Case<'_>) {
     let crd = case.crd(&[("v1", json!({}))]);
     let [owner, idle] = ["owner", "idle"].map(|name| case.resource("v1", name, json!({})));
-    case.run(&[crd.clone(), owner, idle]).await;
+    case.roll_out(&[crd.clone(), owner, idle]).await;
     let owner = case.get(&case.kind(), &case.key("owner")).await;
     let between = case.own(object("v1", "ConfigMap", "between", json!({})));
     let between = case.apply(&owned_by(between, &owner)).await;
@@ -121,7 +119,7 @@ async fn a_dropped_custom_resource_that_owns_a_claim_is_kept(case: Case<'_>) {
         &case.plan(&next).await.stdout,
         &["1 to prune", "owns PersistentVolumeClaim"],
     );
-    case.run(&next).await;
+    case.roll_out(&next).await;
     case.wait_gone(&case.kind(), &case.key("idle")).await;
     case.uninstall("Delete").await;
     assert!(case.exists(&case.kind(), &case.key("owner")).await);
@@ -129,7 +127,7 @@ async fn a_dropped_custom_resource_that_owns_a_claim_is_kept(case: Case<'_>) {
 }
 
 async fn purge_leaves_a_namespace_and_a_crd_that_hold_what_is_anothers(case: Case<'_>) {
-    case.run(&[case.crd(&[("v1", json!({}))]), claim("own", "1Gi")])
+    case.roll_out(&[case.crd(&[("v1", json!({}))]), claim("own", "1Gi")])
         .await;
     let other = case.neighbour("other");
     let key = json!({"name": "key", "random": [{"key": "aes", "bytes": 32}]});
@@ -153,13 +151,14 @@ async fn purge_leaves_a_namespace_and_a_crd_that_hold_what_is_anothers(case: Cas
 
 async fn purge_leaves_a_namespace_with_a_users_claim_and_takes_one_with_its_own(case: Case<'_>) {
     let shared = case.neighbour("shared");
-    shared.run(&[claim("own", "1Gi")]).await;
+    shared.roll_out(&[claim("own", "1Gi")]).await;
     shared.apply(&shared.own(claim("users", "1Gi"))).await;
     shared.uninstall("Purge").await;
     shared.assert_stays("Namespace", &shared.name).await;
 
     provide_volumes(&case, 1).await;
-    case.run(&[store(&case, "db", "v1", "whenScaled")]).await;
+    case.roll_out(&[store(&case, "db", "v1", "whenScaled")])
+        .await;
     case.uninstall("Purge").await;
     assert!(!case.exists("Namespace", &case.name).await);
 }
@@ -172,7 +171,7 @@ async fn a_release_that_omits_a_part_of_a_driver_with_volumes_is_refused(case: C
     case.add_nodes(1).await;
     let registry =
         json!([{"name": "registry", "hostPath": {"path": "/var/lib/kubelet/plugins_registry"}}]);
-    let plugin = with_pod(case.agent("v1"), "/volumes", registry);
+    let plugin = with_pod(case.daemon_set("v1"), "/volumes", registry);
     let controller = |name| {
         with_pod(
             case.workload("Deployment", name, "v1"),
@@ -181,7 +180,7 @@ async fn a_release_that_omits_a_part_of_a_driver_with_volumes_is_refused(case: C
         )
     };
     let driver = driver(&case.name);
-    case.run(&[driver.clone(), plugin.clone(), controller("first")])
+    case.roll_out(&[driver.clone(), plugin.clone(), controller("first")])
         .await;
     case.apply(&volume(
         &case.name,
@@ -199,16 +198,16 @@ async fn a_release_that_omits_a_part_of_a_driver_with_volumes_is_refused(case: C
         &["Deployment", "PersistentVolume"],
     )
     .await;
-    case.run(&[driver.clone(), plugin, controller("second")])
+    case.roll_out(&[driver.clone(), plugin, controller("second")])
         .await;
 
     case.delete("PersistentVolume", &case.name).await;
-    case.run(&[driver]).await;
-    case.wait_pods("agent", &[]).await;
+    case.roll_out(&[driver]).await;
+    case.wait_pods("daemon", &[]).await;
 }
 
 async fn a_migrated_volume_holds_its_driver(case: Case<'_>) {
-    case.run(&[driver(&case.name)]).await;
+    case.roll_out(&[driver(&case.name)]).await;
     let in_tree = volume(&case.name, "hostPath", json!({"path": "/none"}));
     case.apply(&with(
         in_tree,
@@ -246,7 +245,7 @@ async fn classes_that_others_use_are_held(case: Case<'_>) {
             json!({"provisioner": "none.invalid"}),
         ),
     ];
-    case.run(&[&classes[..], std::slice::from_ref(&anchor)].concat())
+    case.roll_out(&[&classes[..], std::slice::from_ref(&anchor)].concat())
         .await;
     let pod = json!({"priorityClassName": name, "runtimeClassName": name, "containers": [{"name": "a", "image": "a"}]});
     let elsewhere = |object| with(object, "/metadata/namespace", json!("default"));
@@ -259,7 +258,7 @@ async fn classes_that_others_use_are_held(case: Case<'_>) {
     )))
     .await;
 
-    case.run(&[anchor]).await;
+    case.roll_out(&[anchor]).await;
     case.says(
         "Holding",
         &["PriorityClass", "RuntimeClass", "StorageClass"],

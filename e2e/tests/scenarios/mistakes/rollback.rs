@@ -3,13 +3,12 @@
 use holdfast_e2e::{Behaviour, Converter, eventually};
 use serde_json::{Value, json};
 
-use super::case::*;
+use crate::support::*;
 
 #[tokio::test]
 async fn p9_the_way_back_is_open_and_loses_nothing() {
-    let cluster = cluster().await;
-    let _operator = cluster.start_operator().await;
-    cases!(cluster;
+    let site = Site::with_nodes(1).await;
+    cases!(site;
         a_field_that_is_set_once_stays_through_a_rollback_and_a_revert,
         a_replacement_that_the_upgrade_made_is_undone,
         a_claim_that_has_grown_stays_grown,
@@ -49,7 +48,7 @@ async fn a_field_that_is_set_once_stays_through_a_rollback_and_a_revert(case: Ca
     let (old, new) = (json!({"size": "1"}), json!({"size": "2", "zone": "east"}));
     let v1 = release(old.clone(), old.clone(), case.app("v1"));
     let always = json!({"upgrade": {"replace": "Always", "nodes": {"soak": "1h"}}});
-    case.run(&v1).await;
+    case.roll_out(&v1).await;
     let mark = case.mark().await;
 
     case.release_with(
@@ -61,7 +60,7 @@ async fn a_field_that_is_set_once_stays_through_a_rollback_and_a_revert(case: Ca
     case.release_with(&release(old.clone(), new, case.app("v2")), always)
         .await;
     case.wait_pods("app", &["v2"]).await;
-    case.run(&v1).await;
+    case.roll_out(&v1).await;
 
     for name in ["a", "b"] {
         let resource = case.get(&case.kind(), &case.key(name)).await;
@@ -78,7 +77,7 @@ async fn a_replacement_that_the_upgrade_made_is_undone(case: Case<'_>) {
         "api",
         json!({"spec": {"clusterIP": "None", "selector": {"app": "app"}, "ports": [{"port": 80}]}}),
     );
-    case.run(&[service.clone(), case.app("v1")]).await;
+    case.roll_out(&[service.clone(), case.app("v1")]).await;
     let addressed = with(service, "/spec/clusterIP", json!("10.96.0.99"));
     case.release_with(
         &[addressed, case.crashing_app()],
@@ -110,7 +109,7 @@ async fn a_claim_that_has_grown_stays_grown(case: Case<'_>) {
         json!({"path": "/none"}),
     )))
     .await;
-    case.run(&[classed(claim("data", "1Gi")), case.app("v1")])
+    case.roll_out(&[classed(claim("data", "1Gi")), case.app("v1")])
         .await;
     let (kind, key) = ("PersistentVolumeClaim", case.key("data"));
     case.wait_for(kind, &key, "to be bound", |it| {
@@ -135,11 +134,8 @@ async fn a_claim_that_has_grown_stays_grown(case: Case<'_>) {
 
 /// Has a release soak for ever, until [`fail`] makes it crash.
 async fn soak(case: &Case<'_>, crd: Value) {
-    case.release_with(
-        &[crd, case.app("v2")],
-        json!({"upgrade": {"nodes": {"soak": "1h"}}}),
-    )
-    .await;
+    case.release_with(&[crd, case.app("v2")], soak_for("1h"))
+        .await;
     case.wait_pods("app", &["v2"]).await;
 }
 
@@ -157,7 +153,7 @@ async fn write(case: &Case<'_>, resource: &Value) {
 async fn a_field_that_the_failed_release_added_to_a_schema_is_not_pruned(case: Case<'_>) {
     case.add_nodes(1).await;
     let v1 = [case.crd(&[("v1", strings(&["old"]))]), case.app("v1")];
-    case.run(&v1).await;
+    case.roll_out(&v1).await;
     soak(&case, case.crd(&[("v1", strings(&["old", "new"]))])).await;
     write(
         &case,
@@ -167,7 +163,7 @@ async fn a_field_that_the_failed_release_added_to_a_schema_is_not_pruned(case: C
 
     fail(&case);
     case.reason("RolledBack").await;
-    case.run(&v1).await;
+    case.roll_out(&v1).await;
     let edited = case
         .patch(
             &case.kind(),
@@ -184,7 +180,7 @@ async fn add_conversion(case: &Case<'_>, converter: &mut Converter) -> [Value; 2
     converter.start().await;
     let versions = [("v1", strings(&["old"])), ("v2", strings(&["new"]))];
     let v1 = [case.crd(&versions[..1]), case.app("v1")];
-    case.run(&v1).await;
+    case.roll_out(&v1).await;
     soak(
         case,
         with(
@@ -248,17 +244,14 @@ async fn a_container_that_started_with_the_bad_config_is_restarted(case: Case<'_
             "settings",
             json!({"data": {"value": value}}),
         );
-        [settings, reading(case.agent(tag))]
+        [settings, reading(case.daemon_set(tag))]
     };
-    case.run(&release("good", "v1")).await;
-    let before = case.pods("agent").await;
+    case.roll_out(&release("good", "v1")).await;
+    let before = case.pods("daemon").await;
     case.stays_untouched(2).await;
-    case.release_with(
-        &release("bad", "v2"),
-        json!({"upgrade": {"nodes": {"soak": "1h"}}}),
-    )
-    .await;
-    case.wait_pods("agent", &["v2", "v1", "v1"]).await;
+    case.release_with(&release("bad", "v2"), soak_for("1h"))
+        .await;
+    case.wait_pods("daemon", &["v2", "v1", "v1"]).await;
     let name = before[1]["metadata"]["name"].as_str().unwrap();
     (case.simulated()).set_image_on(&case.node(2), &case.image("v1"), Behaviour::RestartsOnce);
     case.wait_for("Pod", &case.key(name), "to restart", |it| {
@@ -266,8 +259,8 @@ async fn a_container_that_started_with_the_bad_config_is_restarted(case: Case<'_
     })
     .await;
 
-    case.run(&release("good", "v1")).await;
-    let after = case.pods("agent").await;
+    case.roll_out(&release("good", "v1")).await;
+    let after = case.pods("daemon").await;
     let is_same = |node: usize| before[node]["metadata"]["uid"] == after[node]["metadata"]["uid"];
     assert_eq!([0, 1, 2].map(is_same), [false, false, true]);
 }
@@ -284,7 +277,7 @@ async fn a_crashing_pod_is_replaced_under_on_delete(first: Case<'_>) {
                 json!("OnDelete"),
             )]
         };
-        case.run(&release("v1")).await;
+        case.roll_out(&release("v1")).await;
         case.release(&release("bad")).await;
         case.reason("AwaitingOwner").await;
         case.delete(
@@ -303,12 +296,15 @@ async fn a_crashing_pod_is_replaced_under_on_delete(first: Case<'_>) {
 
 async fn a_hung_node_holds_up_no_other_with_a_batch_of_one(case: Case<'_>) {
     case.add_nodes(3).await;
-    case.run(&[case.agent("v1")]).await;
+    case.roll_out(&[case.daemon_set("v1")]).await;
     (case.simulated()).set_image_on(&case.node(3), &case.image("v2"), Behaviour::NeverReady);
-    case.release(&[case.agent("v2")]).await;
-    case.wait_pods("agent", &["v2", "v2", "v2?"]).await;
+    case.release(&[case.daemon_set("v2")]).await;
+    case.wait_pods("daemon", &["v2", "v2", "v2?"]).await;
     (case.simulated()).set_image_on(&case.node(3), &case.image("v1"), Behaviour::NeverReady);
-    case.release_with(&[case.agent("v2")], json!({"upgrade": {"timeout": "20s"}}))
-        .await;
-    case.wait_pods("agent", &["v1", "v1", "v1?"]).await;
+    case.release_with(
+        &[case.daemon_set("v2")],
+        json!({"upgrade": {"timeout": "20s"}}),
+    )
+    .await;
+    case.wait_pods("daemon", &["v1", "v1", "v1?"]).await;
 }

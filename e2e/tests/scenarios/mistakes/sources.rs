@@ -3,13 +3,13 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use super::case::*;
+use crate::support::*;
 
 #[tokio::test]
 async fn p6_hooks_placeholders_empty_files_and_typos_do_no_harm() {
-    let cluster = cluster().await;
-    let operator = cluster.start_operator().await;
-    cases!(cluster;
+    let site = Site::with_nodes(1).await;
+    let operator = &site.operator;
+    cases!(site;
         delete_rollback_and_test_hooks_are_never_installed,
         what_a_chart_says_to_keep_outlives_a_prune_and_an_uninstall,
         a_key_that_has_become_empty_is_a_broken_source,
@@ -35,14 +35,7 @@ fn annotated(object: Value, name: &str, value: &str) -> Value {
 
 async fn delete_rollback_and_test_hooks_are_never_installed(case: Case<'_>) {
     let pod = json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": "any"}]});
-    let job = |name| {
-        object(
-            "batch/v1",
-            "Job",
-            name,
-            json!({"spec": {"template": {"spec": pod}}}),
-        )
-    };
+    let job = |name| job(name, "any");
     let hook = |object, events| annotated(object, "helm.sh/hook", events);
     let release = [
         config("settings"),
@@ -54,7 +47,7 @@ async fn delete_rollback_and_test_hooks_are_never_installed(case: Case<'_>) {
     ];
     let mark = case.mark().await;
     assert_says(
-        &case.run(&release).await,
+        &case.roll_out(&release).await,
         &["not installed", "uninstall", "undo", "probe"],
     );
     let mut written = Vec::from_iter(case.writes(mark).await.into_iter().map(|it| it.name));
@@ -66,7 +59,7 @@ async fn what_a_chart_says_to_keep_outlives_a_prune_and_an_uninstall(case: Case<
     case.add_nodes(1).await;
     let kept = |object| annotated(object, "helm.sh/resource-policy", "keep");
     let old_app = kept(case.workload("Deployment", "old", "v1"));
-    case.run(&[
+    case.roll_out(&[
         kept(config("dropped")),
         kept(config("last")),
         config("plain"),
@@ -74,7 +67,7 @@ async fn what_a_chart_says_to_keep_outlives_a_prune_and_an_uninstall(case: Case<
     ])
     .await;
 
-    case.run(&[kept(config("last")), case.app("v1")]).await;
+    case.roll_out(&[kept(config("last")), case.app("v1")]).await;
     case.wait_gone("ConfigMap", &case.key("plain")).await;
     assert_says(
         &case.status().await["kept"].to_string(),
@@ -94,10 +87,10 @@ async fn a_key_that_has_become_empty_is_a_broken_source(case: Case<'_>) {
         case.apply(&with(source, "/metadata/namespace", json!("default")))
             .await
     };
-    let [a, b, c] = ["a", "b", "c"].map(|name| stream(&[config(name)]));
+    let [a, b, c] = ["a", "b", "c"].map(|name| yaml(&[config(name)]));
     publish(json!({"a.yaml": a, "b.yaml": b, "c.yaml": c, "unused.yaml": ""})).await;
     let sources = json!({"sources": [{"configMap": {"namespace": "default", "name": case.name}}]});
-    case.release_with(&[], sources).await;
+    case.release_with("", sources).await;
     case.reason("Installed").await;
 
     publish(json!({"a.yaml": a, "b.yaml": b, "unused.yaml": ""})).await;
@@ -112,13 +105,12 @@ async fn a_key_that_has_become_empty_is_a_broken_source(case: Case<'_>) {
 
 async fn a_packed_file_that_has_become_empty_is_one_too(case: Case<'_>) {
     let pack = async |b: &str| {
-        case.write_file(&case.key("a.yaml"), stream(&[config("a")]));
+        case.write_file(&case.key("a.yaml"), yaml(&[config("a")]));
         let folder = case.write_file(&case.key("b.yaml"), b);
         let pack = case.holdfast(&["pack", &case.name, "-n", &case.name, "-f"]);
         pack.args([folder.parent().unwrap()]).success().await
     };
-    case.kubectl_apply(&pack(&stream(&[config("b")])).await)
-        .await;
+    case.kubectl_apply(&pack(&yaml(&[config("b")])).await).await;
     case.reason("Installed").await;
 
     let packed = pack("").await;
@@ -157,8 +149,6 @@ fn placeholders(case: &Case, note: &str) -> [Value; 3] {
         case.own(app),
     ]
 }
-
-const WEBHOOK: &str = "ValidatingWebhookConfiguration";
 
 async fn fill(case: &Case<'_>, manager: &str) {
     let value = BASE64_STANDARD.encode("filled");
@@ -207,7 +197,7 @@ async fn assert_filled(case: &Case<'_>, note: &str) {
 
 async fn filled_placeholders_survive_repair_and_upgrade(case: Case<'_>) {
     case.add_nodes(1).await;
-    case.run(&placeholders(&case, "1")).await;
+    case.roll_out(&placeholders(&case, "1")).await;
     fill(&case, "controller").await;
     case.patch(
         "Secret",
@@ -217,7 +207,7 @@ async fn filled_placeholders_survive_repair_and_upgrade(case: Case<'_>) {
     .await;
     assert_filled(&case, "1").await;
 
-    case.run(&placeholders(&case, "2")).await;
+    case.roll_out(&placeholders(&case, "2")).await;
     assert_filled(&case, "2").await;
     let retyped = with(
         placeholders(&case, "2")[0].clone(),
@@ -239,7 +229,7 @@ async fn filled_placeholders_survive_adoption(first: Case<'_>) {
             .await;
         let create = case.program("kubectl").await.args(["create", "-f", "-"]);
         create
-            .stdin(stream(&placeholders(&case, "1")))
+            .stdin(yaml(&placeholders(&case, "1")))
             .success()
             .await;
         fill(&case, manager).await;
@@ -268,7 +258,7 @@ async fn no_typo_in_a_secret_gets_its_value_printed(case: Case<'_>) {
         ("Secret", "stringData: {p:hunter2}", "space missing"),
     ] {
         let inline = format!("apiVersion: v1\nkind: {kind}\nmetadata: {{name: login}}\n{fields}\n");
-        let wanted = case.installation(&[], json!({"sources": [{"inline": inline}]}));
+        let wanted = case.manifest("", json!({"sources": [{"inline": inline}]}));
         let plan = case
             .holdfast(&["plan", "-f", "-"])
             .stdin(wanted.to_string())
@@ -297,7 +287,7 @@ async fn no_mark_that_steers_a_terminal_is_printed(case: Case<'_>) {
     );
     let escaped = r"\u009b";
     let inline = role.to_string().replace('\u{9b}', escaped);
-    let wanted = case.installation(&[], json!({"sources": [{"inline": inline}]}));
+    let wanted = case.manifest("", json!({"sources": [{"inline": inline}]}));
     let mut printed = Vec::new();
     for format in [&[][..], &["-o", "json"], &["-o", "yaml"]] {
         let plan = case.holdfast(&["plan", "-f", "-"]).args(format);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use holdfast_e2e::{Operator, Sample, consistently, eventually};
 use serde_json::{Value, json};
 
-use crate::delivery::support::{release, steady};
+use crate::support::*;
 
 /// The log, once it has a line with `text`.
 async fn log_with(operator: &Operator, text: &str) -> String {
@@ -19,17 +19,16 @@ async fn log_with(operator: &Operator, text: &str) -> String {
 
 #[tokio::test]
 async fn the_log_names_installation_and_term_as_json_or_text_and_is_silent_at_rest() {
-    let cluster = steady().start().await;
-    let operator = cluster.operator().args(["--log-format", "json"]);
-    let operator = operator.start().await;
+    let site = Site::start_with(|it| it.args(["--log-format", "json"])).await;
+    let operator = &site.operator;
     let secret = json!({
         "apiVersion": "v1", "kind": "Secret", "metadata": {"namespace": "sample", "name": "key"},
         "data": {"key": "c2VjcmV0IHZhbHVl"},
     });
-    release(&cluster, &Sample::version("v1").with(secret)).await;
-    let term = cluster.wait_ready("sample").await["status"]["term"].take();
+    site.release(&Sample::version("v1").with(secret)).await;
+    let term = site.wait_ready("sample").await["status"]["term"].take();
 
-    let log = log_with(&operator, "revision 1 is running").await;
+    let log = log_with(operator, "revision 1 is running").await;
     let lines = log.lines().map(|line| serde_json::from_str(line).unwrap());
     let lines: Vec<Value> = lines.collect();
     let leading = lines.iter().position(|it| it["message"] == "leading");
@@ -51,10 +50,10 @@ async fn the_log_names_installation_and_term_as_json_or_text_and_is_silent_at_re
     .await;
 
     operator.signal(holdfast_e2e::Signal::TERM);
-    let operator = cluster.start_operator().await;
-    cluster.delete("Secret", "sample/key").await;
+    let operator = site.start_operator().await;
+    site.delete("Secret", "sample/key").await;
     let log = log_with(&operator, "repair=true").await;
-    let term = &cluster.get("Installation", "sample").await["status"]["term"];
+    let term = &site.get("Installation", "sample").await["status"]["term"];
     let line = log.lines().find(|it| it.contains("repair=true")).unwrap();
     let context = format!("installation=\"sample\" term={term}");
     assert!(line.contains(&context), "{line}");

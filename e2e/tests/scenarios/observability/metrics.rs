@@ -2,10 +2,10 @@
 
 use std::{process::Command, time::Duration};
 
-use holdfast_e2e::{Behaviour, Invocation, Match, Operator, Sample, eventually, programs};
+use holdfast_e2e::{Behaviour, Cluster, Invocation, Match, Operator, Sample, eventually, programs};
 use serde_json::json;
 
-use crate::delivery::support::{path, read, release, steady};
+use crate::support::*;
 
 const CONDITION: &str = "holdfast_installation_condition";
 const REVISION: &str = "holdfast_installation_revision";
@@ -49,21 +49,22 @@ fn assert_documented(page: &str) {
 
 #[tokio::test]
 async fn metrics_follow_an_installation_through_its_life_and_go_with_it() {
-    let cluster = steady().start().await;
-    let (nodes, operator) = (cluster.simulated(), cluster.start_operator().await);
+    let site = Site::start().await;
+    let (nodes, operator) = (site.simulated(), &site.operator);
     let wait = async |metric, labels: &[_], wanted| {
         let labels = [labels, &[("installation", "sample")]].concat();
-        wait_value(&operator, metric, &labels, wanted).await
+        wait_value(operator, metric, &labels, wanted).await
     };
-    release(&cluster, &Sample::version("v1")).await;
+    site.release(&Sample::version("v1")).await;
     wait(CONDITION, &[("type", "Ready")], 1.0).await;
     wait("holdfast_repairs_total", &[], 0.0).await;
 
-    cluster.delete("ConfigMap", "sample/sample-config").await;
+    site.delete("ConfigMap", "sample/sample-config").await;
     wait("holdfast_repairs_total", &[], 1.0).await;
 
     nodes.set_image(&Sample::image("bad"), Behaviour::NeverReady);
-    release(&cluster, &Sample::version("v1").node_version("bad")).await;
+    let bad = Sample::version("v1").node_version("bad");
+    site.release_with(&bad, soak_for("1s")).await;
     for state in ["soaking", "waiting"] {
         let labels = [("daemonset", "sample/sample-node"), ("state", state)];
         wait("holdfast_rollout_nodes", &labels, 1.0).await;
@@ -82,17 +83,18 @@ async fn metrics_follow_an_installation_through_its_life_and_go_with_it() {
         json!({"serviceAccountName": "sample-node", "containers": [{"name": "it", "image": "it"}]});
     let metadata = json!({"namespace": "sample", "name": "user"});
     let user = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
-    cluster.apply(&user).await;
-    release(&cluster, &Sample::version("v1").rename_account("agent")).await;
-    cluster.wait_ready("sample").await;
+    site.apply(&user).await;
+    site.release(&Sample::version("v1").rename_account("agent"))
+        .await;
+    site.wait_ready("sample").await;
     wait(HELD, &[], 1.0).await;
-    cluster.delete("Pod", "sample/user").await;
+    site.delete("Pod", "sample/user").await;
     wait(HELD, &[], 0.0).await;
 
     let certificate = json!({"cert": "tls.crt", "key": "tls.key", "names": ["sample"]});
     let tls = json!({"ca": {"cert": "ca.crt"}, "certificates": [certificate]});
-    let patch = json!({"spec": {"generatedSecrets": [{"name": "tls", "tls": tls}]}});
-    cluster.patch("Installation", "sample", patch).await;
+    let secrets = json!([{"name": "tls", "tls": tls}]);
+    site.set_spec(json!({"generatedSecrets": secrets})).await;
     let page = eventually("the certificates' expiry", async || {
         let page = operator.metrics().await;
         match value(&page, EXPIRY, &[("secret", "default/tls")]) {
@@ -104,7 +106,7 @@ async fn metrics_follow_an_installation_through_its_life_and_go_with_it() {
     assert!(value(&page, "holdfast_reconcile_duration_seconds_sum", &[]) > Some(0.0));
     assert_documented(&page);
 
-    cluster.delete("Installation", "sample").await;
+    site.delete("Installation", "sample").await;
     eventually("its series to go", async || {
         let page = operator.metrics().await;
         (!page.contains("sample")).then_some(()).ok_or(page)
@@ -114,10 +116,13 @@ async fn metrics_follow_an_installation_through_its_life_and_go_with_it() {
 
 #[tokio::test]
 async fn metrics_show_a_takeover_its_fenced_write_and_broken_watches() {
-    let cluster = steady().start().await;
+    let cluster = Cluster::start().await;
     let replica = || cluster.operator().proxied().start();
     let first = replica().await;
-    release(&cluster, &Sample::version("v1")).await;
+    cluster
+        .installation("sample")
+        .release(&Sample::version("v1"))
+        .await;
     let term = cluster.wait_ready("sample").await["status"]["term"].as_f64();
     wait_value(&first, "holdfast_leader", &[], 1.0).await;
     wait_value(&first, "holdfast_term", &[], term.unwrap()).await;

@@ -1,8 +1,6 @@
 //! `/healthz` and `/readyz`. A stuck reconcile cannot be staged from outside, and has a unit test.
 
-use holdfast_e2e::{Operator, Sample, eventually};
-
-use crate::delivery::support::{release, steady};
+use holdfast_e2e::{Cluster, Operator, Sample, eventually};
 
 async fn answers(operator: &Operator, path: &str, code: u16) -> Result<(), String> {
     let answer = operator.http(path).await?;
@@ -11,7 +9,8 @@ async fn answers(operator: &Operator, path: &str, code: u16) -> Result<(), Strin
 
 #[tokio::test]
 async fn the_operator_is_alive_while_the_apiserver_is_away_and_ready_once_it_has_reached_it() {
-    let cluster = steady().start().await;
+    let cluster = Cluster::start().await;
+    let sample = cluster.installation("sample");
     let mut builder = cluster.operator();
     builder.proxy().await.cut();
     let operator = builder.spawn().await;
@@ -23,7 +22,7 @@ async fn the_operator_is_alive_while_the_apiserver_is_away_and_ready_once_it_has
 
     operator.proxy().restore();
     operator.wait_ready().await;
-    release(&cluster, &Sample::version("v1")).await;
+    sample.release(&Sample::version("v1")).await;
     cluster.wait_ready("sample").await;
 
     operator.proxy().cut();
@@ -35,6 +34,6 @@ async fn the_operator_is_alive_while_the_apiserver_is_away_and_ready_once_it_has
     .await;
 
     operator.proxy().restore();
-    release(&cluster, &Sample::version("v2")).await;
+    sample.release(&Sample::version("v2")).await;
     cluster.wait_ready("sample").await;
 }

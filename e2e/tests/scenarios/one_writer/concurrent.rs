@@ -3,25 +3,19 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use holdfast_e2e::{Cluster, Corpus, Signal, consistently, installation, soaking};
-use serde_json::json;
+use holdfast_e2e::{Cluster, Corpus, Signal, consistently, soaking};
 
-use super::support::{
-    LEASE, Trail, assert_logged_nothing_above_info, holds, release, steady_nodes, wait_taken_over,
-    wait_version,
-};
+use crate::support::*;
 
 /// Parallel `kubectl apply`s of this manifest fail with AlreadyExists.
 #[tokio::test]
 async fn p1_three_operators_started_together_install_weave_net_without_an_error() {
     let Some(corpus) = Corpus::open() else { return };
     let manifests = corpus.addon("weave-net").new_manifests();
-    let cluster = steady_nodes().start().await;
+    let cluster = Cluster::start().await;
     cluster.install_crd().await;
     for _ in 0..if soaking() { 15 } else { 3 } {
-        let mut weave = installation("weave-net", &manifests);
-        weave["spec"]["upgrade"] = json!({"nodes": {"soak": "0s"}});
-        cluster.apply(&weave).await;
+        cluster.installation("weave-net").release(&manifests).await;
         let reasons = Trail::follow(
             &cluster,
             "Installation",
@@ -71,9 +65,11 @@ async fn p1_three_operators_started_together_install_weave_net_without_an_error(
 #[tokio::test]
 async fn p1_two_installations_that_claim_one_object_never_take_turns() {
     let cluster = Cluster::start().await;
+    cluster.install_crd().await;
     for name in ["left", "right"] {
         cluster
-            .install(name, &release(name, &["contested", name]))
+            .installation(name)
+            .release(&config_maps(name, &["contested", name]))
             .await;
     }
     let first = cluster.start_operator().await;
@@ -86,7 +82,10 @@ async fn p1_two_installations_that_claim_one_object_never_take_turns() {
         ("right", "left")
     };
     cluster.wait_ready(winner).await;
-    let message = cluster.wait_reason(loser, "Stalled", "NotOwned").await;
+    let message = cluster
+        .installation(loser)
+        .wait_reason("Stalled", "NotOwned")
+        .await;
     assert!(
         message.contains("contested") && message.contains(&format!("Installation {winner}")),
         "{message}"

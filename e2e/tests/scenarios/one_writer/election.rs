@@ -6,9 +6,7 @@ use holdfast_e2e::{Cluster, Match, Operator, Signal, consistently, eventually, s
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::support::{
-    LEASE, LONG_LEASE, SHORT_LEASE, Trail, changes_by, holds, leads, run_version, wait_taken_over,
-};
+use crate::support::*;
 
 /// The Lease is longer than the test's patience, so only stepping down can hand it over.
 #[tokio::test]

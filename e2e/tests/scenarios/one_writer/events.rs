@@ -2,22 +2,23 @@
 
 use std::time::Duration;
 
-use holdfast_e2e::{Cluster, Fault, Match, Signal, consistently, eventually, installation};
+use holdfast_e2e::{Cluster, Fault, Match, Signal, consistently, eventually};
 use serde_json::json;
 
-use super::support::{holds, run_version, wait_taken_over};
+use crate::support::*;
 
 #[tokio::test]
 async fn p8_kubectl_shows_the_newest_event_last_across_a_change_of_leader() {
     let cluster = Cluster::start().await;
+    let addon = cluster.installation("addon");
     let first = cluster.start_operator().await;
     run_version(&cluster, "addon", "v1").await;
     let _second = cluster.start_operator().await;
     let mut story = vec!["Installed"];
 
     for round in 1..=4 {
-        cluster.install("addon", "kind: [broken").await;
-        cluster.wait_reason("addon", "Ready", "InvalidSource").await;
+        addon.release("kind: [broken").await;
+        addon.reason("InvalidSource").await;
         story.push("InvalidSource");
         if round == 3 {
             wait_shown(&cluster, &story).await;
@@ -33,17 +34,17 @@ async fn p8_kubectl_shows_the_newest_event_last_across_a_change_of_leader() {
 
 #[tokio::test]
 async fn p8_a_lasting_fault_is_one_event() {
-    let cluster = Cluster::start().await;
-    let operator = cluster.operator().proxied().start().await;
-    let mut addon = installation("addon", "");
-    addon["spec"]["sources"] =
-        json!([{"configMap": {"namespace": "default", "name": "manifests"}}]);
+    let site = Site::start_with(|it| it.proxied()).await;
+    let operator = &site.operator;
+    let sources = json!([{"configMap": {"namespace": "default", "name": "manifests"}}]);
     let reads = Match::any().path("/configmaps/manifests");
     let refusals = operator.proxy().fail(reads, Fault::InternalError);
-    cluster.apply(&addon).await;
+    site.installation("addon")
+        .release_with("", json!({"sources": sources}))
+        .await;
 
     refusals.wait_hits(6).await;
-    wait_shown(&cluster, &["SourceUnavailable"]).await;
+    wait_shown(&site, &["SourceUnavailable"]).await;
     let sent = Match::writes().path("/events").body("SourceUnavailable");
     consistently(Duration::from_secs(2), "one Event", async || {
         let sent = operator.proxy().requests(&sent);

@@ -11,20 +11,17 @@ use holdfast_e2e::{
 };
 use serde_json::{Value, json};
 
-use super::support::{
-    LEASE, SHORT_LEASE, Trail, bundled, changes_by, holds, release, wait_deposed, wait_taken_over,
-    wait_version,
-};
+use crate::support::*;
 
 /// The successor has no reason to write to `kept`, so only the takeover voids the apply.
 #[tokio::test]
 async fn p1_a_late_apply_changes_nothing() {
     let cluster = Cluster::start().await;
     let story = Story {
-        running: release("v1", &["kept"]),
-        interrupted: release("v2", &["kept"]),
+        running: config_maps("v1", &["kept"]),
+        interrupted: config_maps("v2", &["kept"]),
         held: || Match::writes().path("/configmaps/kept").body("v2"),
-        successor: release("v1", &["kept", "added"]),
+        successor: config_maps("v1", &["kept", "added"]),
     };
     assert_eq!(story.play(&cluster, Delivery::AsSent).await, (409, vec![]));
     assert_eq!(
@@ -40,14 +37,14 @@ async fn p1_a_late_apply_changes_nothing() {
 async fn p1_a_late_delete_removes_nothing() {
     let cluster = Cluster::start().await;
     let story = Story {
-        running: release("v1", &["kept", "wanted-again"]),
-        interrupted: release("v1", &["kept"]),
+        running: config_maps("v1", &["kept", "wanted-again"]),
+        interrupted: config_maps("v1", &["kept"]),
         held: || {
             Match::writes()
                 .method("DELETE")
                 .path("/configmaps/wanted-again")
         },
-        successor: release("v1", &["kept", "wanted-again", "added"]),
+        successor: config_maps("v1", &["kept", "wanted-again", "added"]),
     };
     assert_eq!(story.play(&cluster, Delivery::AsSent).await, (409, vec![]));
 
@@ -58,10 +55,11 @@ async fn p1_a_late_delete_removes_nothing() {
 #[tokio::test]
 async fn p1_nothing_is_built_on_an_object_that_a_late_delete_can_still_reach() {
     let cluster = Cluster::start().await;
+    let addon = cluster.installation("addon");
     let replica = || cluster.operator().lease_duration(SHORT_LEASE).proxied();
     let old = replica().start().await;
-    let both = release("v1", &["kept", "wanted-again"]);
-    cluster.install("addon", &both).await;
+    let both = config_maps("v1", &["kept", "wanted-again"]);
+    addon.release(&both).await;
     cluster.wait_ready("addon").await;
     let new = replica().start().await;
     let stamps = Match::writes().path("/configmaps/wanted-again");
@@ -70,14 +68,12 @@ async fn p1_nothing_is_built_on_an_object_that_a_late_delete_can_still_reach() {
     let mut hold = old
         .proxy()
         .hold(Match::writes().method("DELETE").path("/configmaps/"));
-    cluster.install("addon", &release("v1", &["kept"])).await;
+    addon.release(&config_maps("v1", &["kept"])).await;
     hold.arrived().await;
     old.signal(Signal::STOP);
     let later_stage =
         "{apiVersion: v1, kind: LimitRange, metadata: {name: later, namespace: default}}";
-    cluster
-        .install("addon", &format!("{both}---\n{later_stage}"))
-        .await;
+    addon.release(&format!("{both}---\n{later_stage}")).await;
     let names_it = |it: &Value| {
         let message = condition(it, "Ready")["message"].to_string();
         is_current(it) && message.contains("wanted-again")
@@ -97,10 +93,10 @@ async fn p1_nothing_is_built_on_an_object_that_a_late_delete_can_still_reach() {
 async fn p1_a_late_create_overwrites_nothing() {
     let cluster = Cluster::start().await;
     let story = Story {
-        running: release("v1", &["kept"]),
-        interrupted: release("v2", &["kept", "added"]),
+        running: config_maps("v1", &["kept"]),
+        interrupted: config_maps("v2", &["kept", "added"]),
         held: || Match::writes().path("/configmaps/added"),
-        successor: release("v3", &["kept", "added"]),
+        successor: config_maps("v3", &["kept", "added"]),
     };
     assert_eq!(story.play(&cluster, Delivery::AsSent).await, (409, vec![]));
     assert_eq!(
@@ -116,32 +112,32 @@ async fn p1_a_late_create_overwrites_nothing() {
 #[tokio::test]
 async fn p1_a_late_create_that_lands_is_collected() {
     let cluster = Cluster::start().await;
-    let metadata = json!({"namespace": "default", "name": "stray"});
-    let stray = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata});
+    let metadata = json!({"namespace": "default", "name": "late"});
+    let late = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata});
     let story = Story {
-        running: release("v1", &["kept"]),
-        interrupted: format!("{}---\n{stray}\n", release("v1", &["kept"])),
-        held: || Match::writes().path("/serviceaccounts/stray"),
-        successor: release("v3", &["kept"]),
+        running: config_maps("v1", &["kept"]),
+        interrupted: format!("{}---\n{late}\n", config_maps("v1", &["kept"])),
+        held: || Match::writes().path("/serviceaccounts/late"),
+        successor: config_maps("v3", &["kept"]),
     };
     let (_operators, hold) = story.until_the_takeover(&cluster).await;
 
     assert_eq!(hold.release().await.code, 201);
-    cluster.wait_gone("ServiceAccount", "default/stray").await;
+    cluster.wait_gone("ServiceAccount", "default/late").await;
 }
 
 #[tokio::test]
 async fn p1_a_late_status_write_announces_nothing() {
     let cluster = Cluster::start().await;
     let story = Story {
-        running: release("v1", &["kept"]),
-        interrupted: release("v2", &["kept"]),
+        running: config_maps("v1", &["kept"]),
+        interrupted: config_maps("v2", &["kept"]),
         held: || {
             Match::writes()
                 .path("/installations/addon/status")
                 .body("\"kept\"")
         },
-        successor: release("v3", &["kept"]),
+        successor: config_maps("v3", &["kept"]),
     };
     assert_eq!(story.play(&cluster, Delivery::AsSent).await, (409, vec![]));
 
@@ -214,21 +210,22 @@ impl Story {
     }
 
     async fn until_the_takeover(&self, cluster: &Cluster) -> ([Operator; 2], Hold) {
+        let addon = cluster.installation("addon");
         let old = cluster
             .operator()
             .lease_duration(SHORT_LEASE)
             .proxied()
             .start()
             .await;
-        cluster.install("addon", &self.running).await;
+        addon.release(&self.running).await;
         cluster.wait_ready("addon").await;
 
         let mut hold = old.proxy().hold((self.held)());
-        cluster.install("addon", &self.interrupted).await;
+        addon.release(&self.interrupted).await;
         hold.arrived().await;
         old.signal(Signal::STOP);
 
-        cluster.install("addon", &self.successor).await;
+        addon.release(&self.successor).await;
         let new = cluster.start_operator().await;
         cluster.wait_ready("addon").await;
         wait_taken_over(cluster, "addon", &new).await;
@@ -239,7 +236,7 @@ impl Story {
 fn with_bundle<'a>(cluster: &'a Cluster, version: &str) -> OperatorBuilder<'a> {
     cluster.write_file(
         &format!("{version}/addon/addon.yaml"),
-        release(version, &["addon"]),
+        config_maps(version, &["addon"]),
     );
     cluster.operator().bundle_dir(&cluster.dir().join(version))
 }

@@ -6,5 +6,4 @@ mod events;
 mod frozen;
 mod newer;
 mod overlap;
-mod support;
 mod watches;

@@ -6,45 +6,34 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use holdfast_e2e::{Cluster, Mark, Operator, Signal, consistently};
 use serde_json::json;
 
-use super::support::{changes_by, holds, release, run_version, wait_version};
+use crate::support::*;
 
 #[tokio::test]
 async fn a_spec_field_of_a_newer_release_is_named_and_nothing_is_touched() {
     let cluster = Cluster::start().await;
+    let addon = cluster.installation("addon");
     add_to_the_crd(&cluster, "spec", "window").await;
     let operator = cluster.start_operator().await;
     run_version(&cluster, "addon", "v1").await;
 
     let mark = cluster.mark().await;
-    let sources = json!([{"inline": release("v2", &["renamed"])}]);
-    cluster
-        .patch(
-            "Installation",
-            "addon",
-            json!({"spec": {"window": "night", "sources": sources}}),
-        )
+    let sources = json!([{"inline": config_maps("v2", &["renamed"])}]);
+    addon
+        .set_spec(json!({"window": "night", "sources": sources}))
         .await;
-    let message = cluster.wait_reason("addon", "Stalled", "Unsupported").await;
+    let message = addon.wait_reason("Stalled", "Unsupported").await;
     assert!(message.contains("spec.window"), "{message}");
     assert_only_reports(&cluster, &operator, mark).await;
 
-    cluster
-        .patch("Installation", "addon", json!({"spec": {"window": null}}))
-        .await;
+    addon.set_spec(json!({"window": null})).await;
     wait_version(&cluster, "renamed", "v2").await;
 
     // The field might say how to uninstall.
     cluster.wait_ready("addon").await;
-    cluster
-        .patch(
-            "Installation",
-            "addon",
-            json!({"spec": {"window": "night"}}),
-        )
-        .await;
+    addon.set_spec(json!({"window": "night"})).await;
     let mark = cluster.mark().await;
     cluster.delete("Installation", "addon").await;
-    cluster.wait_reason("addon", "Stalled", "Unsupported").await;
+    addon.wait_reason("Stalled", "Unsupported").await;
     assert_only_reports(&cluster, &operator, mark).await;
 }
 
@@ -79,6 +68,7 @@ async fn status_fields_of_a_newer_release_outlive_an_upgrade_and_a_takeover() {
 #[tokio::test]
 async fn a_revision_in_an_unknown_format_is_named_and_nothing_is_touched() {
     let cluster = Cluster::start().await;
+    let addon = cluster.installation("addon");
     let newer = cluster.start_operator().await;
     run_version(&cluster, "addon", "v1").await;
     newer.signal(Signal::TERM);
@@ -102,11 +92,11 @@ async fn a_revision_in_an_unknown_format_is_named_and_nothing_is_touched() {
     (secret["apiVersion"], secret["kind"]) = (json!("v1"), json!("Secret"));
     secret["data"]["format"] = json!(BASE64_STANDARD.encode("2"));
     cluster.apply(&secret).await;
-    cluster.install("addon", &release("v2", &["renamed"])).await;
+    addon.release(&config_maps("v2", &["renamed"])).await;
 
     let mark = cluster.mark().await;
     let older = cluster.start_operator().await;
-    let message = cluster.wait_reason("addon", "Stalled", "Unsupported").await;
+    let message = addon.wait_reason("Stalled", "Unsupported").await;
     assert!(message.contains("format 2 of revision 1"), "{message}");
     assert_only_reports(&cluster, &older, mark).await;
 }

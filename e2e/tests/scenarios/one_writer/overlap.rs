@@ -3,19 +3,19 @@
 //! In NetApp/trident#508 the outgoing operator put its own version back and deleted the driver's
 //! ServiceAccount. These run on real kubelets, whose pods hold real tokens.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::time::Duration;
 
 use holdfast_e2e::{Cluster, Mark, OPERATOR_NAMESPACE, Sample, consistently, eventually, soaking};
 use serde_json::{Value, json};
 
-use super::support::{Trail, bundled, holds, steady_nodes};
+use crate::support::*;
 
 const IMAGE: &str = "/spec/template/spec/containers/0/image";
 const OPERATOR_PODS: &str = "app.kubernetes.io/name=holdfast";
 
 #[tokio::test]
 async fn p1_bumping_a_recreated_operator_moves_the_add_on_one_way() {
-    let Some(cluster) = steady_nodes().nodes(1).start_real().await else {
+    let Some(cluster) = Cluster::builder().nodes(1).start_real().await else {
         return;
     };
     let vendor = Vendor::deploy(&cluster, 1, "Recreate").await;
@@ -25,7 +25,7 @@ async fn p1_bumping_a_recreated_operator_moves_the_add_on_one_way() {
 
 #[tokio::test]
 async fn p1_bumping_two_rolling_replicas_moves_the_add_on_one_way() {
-    let Some(cluster) = steady_nodes().nodes(2).start_real().await else {
+    let Some(cluster) = Cluster::builder().nodes(2).start_real().await else {
         return;
     };
     let vendor = Vendor::deploy(&cluster, 2, "RollingUpdate").await;
@@ -63,7 +63,7 @@ impl<'a> Vendor<'a> {
                 Trail::follow(cluster, "Deployment", "sample/sample-controller", IMAGE).await,
                 Trail::follow(cluster, "DaemonSet", "sample/sample-node", IMAGE).await,
             ],
-            containers: Trail::of_pods(cluster, Sample::PODS, "/status/containerStatuses/0"),
+            containers: Trail::of_pods(cluster, Sample::PODS, "/status/containerStatuses/0").await,
             installed: cluster.mark().await,
         }
     }
@@ -90,12 +90,12 @@ impl<'a> Vendor<'a> {
     async fn bump_with_the_same_bundle(&self) {
         let cluster = self.cluster;
         load(cluster, "rebuilt", "v1").await;
-        let (pods, mark) = (pod_uids(cluster).await, cluster.mark().await);
+        let (pods, mark) = (cluster.pod_uids(Sample::PODS).await, cluster.mark().await);
 
         self.set_image("rebuilt").await;
         self.wait_for_takeover().await;
         consistently(Duration::from_secs(2), "the same pods", async || {
-            let now = pod_uids(cluster).await;
+            let now = cluster.pod_uids(Sample::PODS).await;
             holds(now == pods, now)
         })
         .await;
@@ -135,7 +135,7 @@ impl<'a> Vendor<'a> {
         calls.retain(|it| it.refused());
         assert!(calls.is_empty(), "{calls:#?}");
         // The audit log has no user for a 401, and also shows one when a client hangs up while its
-        // token is being checked. An agent that really gets one exits with 1.
+        // token is being checked. A pod that really gets one exits with 1.
         for container in self.containers.so_far() {
             for state in ["state", "lastState"] {
                 assert_ne!(container[state]["terminated"]["exitCode"], 1, "{container}");
@@ -188,11 +188,4 @@ async fn accounts(cluster: &Cluster) -> [String; 2] {
             .await,
         cluster.uid("ServiceAccount", "sample/sample-node").await,
     ]
-}
-
-async fn pod_uids(cluster: &Cluster) -> BTreeSet<String> {
-    let pods = cluster.list("Pod", Sample::PODS).await;
-    pods.iter()
-        .map(|pod| pod["metadata"]["uid"].to_string())
-        .collect()
 }

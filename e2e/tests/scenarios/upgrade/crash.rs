@@ -3,18 +3,13 @@
 //! A soak takes every N, until no part makes that many requests. Otherwise N is drawn from a seed,
 //! until each part has had a kill. Watches and the Lease's requests are not counted.
 
-use std::collections::BTreeSet;
-
 use holdfast_e2e::{
-    Behaviour, Cluster, Hold, Match, OPERATOR_NAMESPACE, Operator, Sample, eventually,
-    installation, soaking,
+    Behaviour, Cluster, Hold, Match, OPERATOR_NAMESPACE, Operator, Sample, eventually, soaking,
 };
 use serde_json::{Value, json};
 
-use super::{
-    releases::{WIDGETS, claim, reselect, v1, widgets},
-    use_log::UseLog,
-};
+use super::use_log::UseLog;
+use crate::support::*;
 
 const KINDS: [&str; 7] = [
     "ServiceAccount",
@@ -72,12 +67,9 @@ async fn p4_killed_before_a_request_is_answered_it_carries_on() {
 }
 
 async fn crash_at_requests(moment: Moment) {
-    let cluster = Cluster::builder()
-        .node_grace(super::site::FOR_EVER)
-        .nodes(2);
-    let cluster = cluster.start().await;
+    let cluster = Cluster::start().await;
     (cluster.simulated()).set_image(&Sample::image("bad"), Behaviour::Crashes);
-    let uses = UseLog::start(&cluster);
+    let uses = UseLog::start(&cluster).await;
     let mut rng = fastrand::Rng::with_seed(moment as u64);
     let mut operator = start(&cluster).await;
 
@@ -137,7 +129,7 @@ async fn live_through(
         cluster.kubectl_apply(&first().yaml()).await;
         cluster.wait_pods_ready(Sample::PODS, 3).await;
     }
-    let pods = pod_uids(cluster).await;
+    let pods = cluster.pod_uids(Sample::PODS).await;
     let requests = || {
         Match::any()
             .except_path("/leases")
@@ -164,7 +156,7 @@ async fn live_through(
         assert!(object["metadata"]["deletionTimestamp"].is_null(), "{key}");
     }
     if part == Part::Adoption {
-        assert_eq!(pod_uids(cluster).await, pods);
+        assert_eq!(cluster.pod_uids(Sample::PODS).await, pods);
     }
     (operator, made, killed)
 }
@@ -199,11 +191,11 @@ async fn start(cluster: &Cluster) -> Operator {
 }
 
 fn first() -> Sample {
-    v1().with(claim("none")).with(widgets(&["v1"]))
+    v1().with(data_claim("none")).with(widgets(&["v1"]))
 }
 
 /// It renames the account and the ConfigMap, swaps a right, and drops the claim and the CRD. The
-/// controller and the agent's binding must be replaced.
+/// controller and the DaemonSet's binding must be replaced.
 fn second() -> Sample {
     (v1().node_version("v2").rename_account("sample-agent"))
         .rename_config("sample-settings")
@@ -224,13 +216,14 @@ async fn begin(cluster: &Cluster, part: Part) {
         Part::Rollback => v1().node_version("bad"),
         Part::Uninstall => return cluster.delete("Installation", "sample").await,
     };
-    let mut wanted = installation("sample", &release.yaml());
-    wanted["spec"]["upgrade"] = json!({"replace": "Always", "nodes": {"soak": "0s"}});
-    wanted["spec"]["deletionPolicy"] = json!("Delete");
+    let mut spec = json!({"upgrade": {"replace": "Always"}, "deletionPolicy": "Delete"});
     if part == Part::Adoption {
-        wanted["spec"]["adopt"] = json!("Unowned");
+        spec["adopt"] = json!("Unowned");
     }
-    cluster.apply(&wanted).await;
+    cluster
+        .installation("sample")
+        .release_with(&release, spec)
+        .await;
 }
 
 async fn wait_end(cluster: &Cluster, part: Part) {
@@ -243,7 +236,7 @@ async fn wait_end(cluster: &Cluster, part: Part) {
             return wait_exactly(cluster, &[], 0).await;
         }
     };
-    cluster.wait_reason("sample", "Ready", reason).await;
+    cluster.installation("sample").reason(reason).await;
     wait_exactly(cluster, release.objects(), 3).await;
 }
 
@@ -286,11 +279,4 @@ fn covers(live: &Value, manifest: &Value) -> bool {
         }
         _ => live == manifest,
     }
-}
-
-async fn pod_uids(cluster: &Cluster) -> BTreeSet<String> {
-    let pods = cluster.list("Pod", Sample::PODS).await;
-    pods.iter()
-        .map(|it| it["metadata"]["uid"].to_string())
-        .collect()
 }

@@ -1,18 +1,15 @@
-//! Expand, then contract: what a pod uses stays until that pod is gone.
+//! Apply first, prune last: what a pod uses stays until that pod is gone.
 
 use std::time::Duration;
 
 use holdfast_e2e::{AuditEvent, Mark, Sample, eventually};
 use serde_json::{Value, json};
 
-use super::{
-    releases::{agent, cluster_object, object, v1},
-    site::{AGENT, FOR_EVER, Site},
-};
+use crate::support::*;
 
-/// A release whose agent has another account, another ConfigMap and another permission.
+/// A release whose DaemonSet has another account, another ConfigMap and another permission.
 fn renamed(tag: &str, resource: &str) -> Sample {
-    agent(tag)
+    node_release(tag)
         .rename_account(&format!("agent-{tag}"))
         .rename_config(&format!("config-{tag}"))
         .swap_permission(resource)
@@ -25,7 +22,7 @@ fn is_by(event: &AuditEvent, account: &str) -> bool {
 /// Waits until an account has been at work again, and checks that no pod was refused since `mark`.
 async fn assert_no_pod_was_refused(site: &Site, mark: Mark, account: &str) {
     let now = site.mark().await;
-    eventually("the agents to call the apiserver", async || {
+    eventually("the pods to call the apiserver", async || {
         let audit = site.audit_since(now).await;
         let calls = audit.iter().filter(|it| is_by(it, account)).count();
         (calls >= 8).then_some(()).ok_or(format!("{calls} calls"))
@@ -42,10 +39,10 @@ async fn p2_no_real_pod_is_refused_while_its_account_config_and_role_are_replace
         return;
     };
     let (mark, v2) = (site.mark().await, renamed("v2", "services"));
-    site.release_with(&v2, json!({"nodes": {"soak": "3s"}}))
+    site.release_with(&v2, json!({"upgrade": {"nodes": {"soak": "3s"}}}))
         .await;
     site.ready().await;
-    site.wait_gone("ServiceAccount", AGENT).await;
+    site.wait_gone("ServiceAccount", DAEMON_SET).await;
     site.wait_gone("ConfigMap", "sample/sample-config").await;
 
     assert_no_pod_was_refused(&site, mark, "agent-v2").await;
@@ -53,7 +50,7 @@ async fn p2_no_real_pod_is_refused_while_its_account_config_and_role_are_replace
     let first_new = audit.iter().position(|it| is_by(it, "agent-v2")).unwrap();
     let last_old = audit.iter().rposition(|it| is_by(it, "sample-node"));
     assert!(Some(first_new) < last_old, "the releases never overlapped");
-    let gone = site.last_agent_gone(mark, "v1").await;
+    let gone = site.last_node_pod_gone(mark, "v1").await;
     assert!(
         gone < site
             .deleted_at(mark, "serviceaccounts", "sample-node")
@@ -72,7 +69,7 @@ async fn p2_no_real_pod_is_refused_while_its_account_config_and_role_are_replace
         .edit("ClusterRoleBinding", "sample-node", |it| {
             it["roleRef"]["name"] = json!("reader")
         });
-    site.upgrade(&v3).await;
+    site.roll_out(&v3).await;
     site.wait_gone("ClusterRole", "sample-node").await;
     assert_no_pod_was_refused(&site, mark, "agent-v2").await;
     let mut writes = site.writes(mark).await;
@@ -129,19 +126,19 @@ fn guest() -> Value {
             {"name": "c", "projected": {"sources": [{"configMap": projected}, {"secret": projected}]}},
         ],
     });
-    object("v1", "Pod", "guest", json!({"spec": spec}))
+    sample_object("v1", "Pod", "guest", json!({"spec": spec}))
 }
 
 #[tokio::test]
 async fn p2_whatever_a_foreign_pod_names_is_held_until_it_has_terminated() {
     let all = NAMED.into_iter().chain([("ConfigMap", "unused")]);
     let full = all.fold(v1(), |it, (kind, name)| {
-        it.with(object("v1", kind, name, json!({})))
+        it.with(sample_object("v1", kind, name, json!({})))
     });
     let site = Site::running(1, &full).await;
     site.apply(&guest()).await;
 
-    site.upgrade(&v1()).await;
+    site.roll_out(&v1()).await;
     site.wait_gone("ConfigMap", "sample/unused").await;
     for (kind, name) in NAMED {
         let held = format!("{kind} sample/{name} is in use by pod sample/guest");
@@ -158,7 +155,7 @@ async fn p2_whatever_a_foreign_pod_names_is_held_until_it_has_terminated() {
     site.stays_untouched(2).await;
 
     site.simulated().slow_termination(Duration::ZERO);
-    site.wait_reason("sample", "Holding", "NothingHeld").await;
+    site.wait_reason("Holding", "NothingHeld").await;
     for (kind, name) in NAMED {
         site.wait_gone(kind, &format!("sample/{name}")).await;
     }
@@ -167,16 +164,16 @@ async fn p2_whatever_a_foreign_pod_names_is_held_until_it_has_terminated() {
 #[tokio::test]
 async fn p2_what_only_later_pods_will_need_is_held_while_a_workload_names_it() {
     let class = json!({"value": 1000});
-    let class = cluster_object("scheduling.k8s.io/v1", "PriorityClass", "urgent", class);
+    let class = object("scheduling.k8s.io/v1", "PriorityClass", "urgent", class);
     let urgent = v1().edit_node_pod(|pod| pod["priorityClassName"] = json!("urgent"));
     let site = Site::running(1, &urgent.clone().with(class)).await;
 
-    site.upgrade(&urgent).await;
+    site.roll_out(&urgent).await;
     let held = ["PriorityClass urgent", "DaemonSet sample/sample-node"];
     site.says("Holding", &held).await;
     assert!(site.exists("PriorityClass", "urgent").await);
 
-    site.upgrade(&v1()).await;
+    site.roll_out(&v1()).await;
     site.wait_gone("PriorityClass", "urgent").await;
 }
 
@@ -186,7 +183,7 @@ async fn p2_a_dead_node_is_skipped_and_keeps_what_its_pod_uses_until_it_returns(
     site.stop_node("node-3").await;
     let (mark, v2) = (site.mark().await, renamed("v2", "services"));
 
-    site.release_with(&v2, json!({"nodes": {"maxUnreachable": 0}}))
+    site.release_with(&v2, json!({"upgrade": {"nodes": {"maxUnreachable": 0}}}))
         .await;
     site.says("Ready", &["node-3", "maxUnreachable allows 0"])
         .await;
@@ -202,9 +199,9 @@ async fn p2_a_dead_node_is_skipped_and_keeps_what_its_pod_uses_until_it_returns(
     assert!(site.may_list("sample-node", "nodes").await);
 
     site.resume_node("node-3").await;
-    site.wait_agents(&["v2"; 3]).await;
-    site.wait_gone("ServiceAccount", AGENT).await;
-    let gone = site.last_agent_gone(mark, "v1").await;
+    site.wait_node_pods(&["v2"; 3]).await;
+    site.wait_gone("ServiceAccount", DAEMON_SET).await;
+    let gone = site.last_node_pod_gone(mark, "v1").await;
     assert!(
         gone < site
             .deleted_at(mark, "serviceaccounts", "sample-node")
@@ -220,20 +217,26 @@ async fn p2_a_third_revision_in_mid_rollout_keeps_what_both_earlier_ones_use() {
     let site = Site::running(3, &v1()).await;
     let mark = site.mark().await;
     let stop_after = |canary| json!({"nodes": {"canary": canary, "promotion": "Manual"}});
-    site.release_with(&renamed("v2", "services"), stop_after(2))
-        .await;
+    site.release_with(
+        &renamed("v2", "services"),
+        json!({"upgrade": stop_after(2)}),
+    )
+    .await;
     site.reason("AwaitingPromotion").await;
-    site.release_with(&renamed("v3", "endpoints"), stop_after(1))
-        .await;
+    site.release_with(
+        &renamed("v3", "endpoints"),
+        json!({"upgrade": stop_after(1)}),
+    )
+    .await;
     site.reason("AwaitingPromotion").await;
 
-    site.wait_agents(&["v3", "v2", "v1"]).await;
+    site.wait_node_pods(&["v3", "v2", "v1"]).await;
     assert!(site.may_list("sample-node", "nodes").await);
     assert!(site.may_list("agent-v2", "services").await);
     assert!(site.may_list("agent-v3", "endpoints").await);
 
     site.promote().await;
-    site.wait_agents(&["v3"; 3]).await;
+    site.wait_node_pods(&["v3"; 3]).await;
     for (tag, account, config) in [
         ("v1", "sample-node", "sample-config"),
         ("v2", "agent-v2", "config-v2"),
@@ -242,7 +245,7 @@ async fn p2_a_third_revision_in_mid_rollout_keeps_what_both_earlier_ones_use() {
             .await;
         site.wait_gone("ConfigMap", &format!("sample/{config}"))
             .await;
-        let gone = site.last_agent_gone(mark, tag).await;
+        let gone = site.last_node_pod_gone(mark, tag).await;
         assert!(gone < site.deleted_at(mark, "serviceaccounts", account).await);
         assert!(gone < site.deleted_at(mark, "configmaps", config).await);
     }

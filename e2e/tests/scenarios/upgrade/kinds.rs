@@ -3,18 +3,12 @@
 use holdfast_e2e::{Behaviour, Sample, eventually};
 use serde_json::{Value, json};
 
-use super::{
-    releases::{
-        WEBHOOK, WIDGETS, agent, controller_version, edit_controller_pod, job, object, service, v1,
-        webhook, widget, widgets, workload,
-    },
-    site::Site,
-};
+use crate::support::*;
 
 #[tokio::test]
 async fn config_that_is_edited_in_place_restarts_its_users_as_a_rollout() {
     let release = |password: &str| {
-        let secret = object(
+        let secret = sample_object(
             "v1",
             "Secret",
             "login",
@@ -25,25 +19,29 @@ async fn config_that_is_edited_in_place_restarts_its_users_as_a_rollout() {
         })
     };
     let site = Site::running(3, &release("a")).await;
-    let agents = site.pod_uids(Sample::NODE_PODS).await;
+    let node_pods = site.pod_uids(Sample::NODE_PODS).await;
     let controller = site.pod_uids(Sample::CONTROLLER_PODS).await;
 
-    site.upgrade(&release("b")).await;
-    assert!(site.pod_uids(Sample::NODE_PODS).await.is_disjoint(&agents));
+    site.roll_out(&release("b")).await;
+    assert!(
+        site.pod_uids(Sample::NODE_PODS)
+            .await
+            .is_disjoint(&node_pods)
+    );
     assert_eq!(site.pod_uids(Sample::CONTROLLER_PODS).await, controller);
     assert_eq!(site.pods.most_unserved("sample-node", |_| true), 1);
 
     let slower = release("b").edit("ConfigMap", "sample-config", |it| {
         it["data"]["interval"] = json!("1")
     });
-    site.upgrade(&slower).await;
+    site.roll_out(&slower).await;
     assert_ne!(site.pod_uids(Sample::CONTROLLER_PODS).await, controller);
 
     let pods = site.pod_uids(Sample::PODS).await;
     let relabelled = slower.edit("ConfigMap", "sample-config", |it| {
         it["metadata"]["labels"] = json!({"a": "b"})
     });
-    site.upgrade(&relabelled).await;
+    site.roll_out(&relabelled).await;
     assert_eq!(site.pod_uids(Sample::PODS).await, pods);
 }
 
@@ -60,12 +58,15 @@ async fn wait_served(site: &Site, wanted: &[&str]) -> Value {
 }
 
 #[tokio::test]
-async fn p6_a_crd_serves_old_and_new_versions_until_contract_and_is_never_pruned() {
+async fn p6_a_crd_serves_old_and_new_versions_until_the_prune_and_is_never_pruned() {
     let site = Site::running(2, &v1().with(widgets(&["v1"]))).await;
     let mark = site.mark().await;
     let manual = json!({"nodes": {"promotion": "Manual"}});
-    site.release_with(&agent("v2").with(widgets(&["v2"])), manual)
-        .await;
+    site.release_with(
+        &node_release("v2").with(widgets(&["v2"])),
+        json!({"upgrade": manual}),
+    )
+    .await;
     site.reason("AwaitingPromotion").await;
     wait_served(&site, &["v1", "v2"]).await;
     site.promote().await;
@@ -76,12 +77,12 @@ async fn p6_a_crd_serves_old_and_new_versions_until_contract_and_is_never_pruned
     site.apply(&widget("v2")).await;
     site.simulated()
         .set_image(&Sample::image("v3"), Behaviour::Crashes);
-    site.release(&agent("v3").with(widgets(&["v2", "v3"])))
+    site.release(&node_release("v3").with(widgets(&["v2", "v3"])))
         .await;
     site.reason("RolledBack").await;
     wait_served(&site, &["v2", "v3"]).await;
 
-    site.upgrade(&agent("v2")).await;
+    site.roll_out(&node_release("v2")).await;
     site.wait_status("to list the CRD as kept", |it| {
         it["kept"].to_string().contains(WIDGETS)
     })
@@ -99,7 +100,7 @@ async fn p2_a_dropped_service_is_held_while_a_webhook_names_it() {
     let site = Site::running(1, &v1().with(service("hook")).with(service("unused"))).await;
     site.apply(&webhook("foreign")).await;
 
-    site.upgrade(&v1()).await;
+    site.roll_out(&v1()).await;
     site.wait_gone("Service", "sample/unused").await;
     site.says("Holding", &["Service sample/hook", "foreign"])
         .await;
@@ -112,7 +113,7 @@ async fn p2_a_dropped_service_is_held_while_a_webhook_names_it() {
 #[tokio::test]
 async fn p3_a_rollback_frees_a_stateful_set_that_is_stuck_on_the_bad_revision() {
     let release = |tag| {
-        v1().with(workload("StatefulSet", "store", tag))
+        v1().with(sample_workload("StatefulSet", "store", tag))
             .edit("StatefulSet", "store", |it| {
                 it["spec"]["replicas"] = json!(2)
             })
@@ -156,16 +157,19 @@ async fn wait_runs(site: &Site, count: usize) {
 
 #[tokio::test]
 async fn a_job_runs_once_for_each_change_and_for_a_recreated_webhook_but_not_when_it_expires() {
-    let release = |agent_tag, job_tag| {
-        (agent(agent_tag).with(webhook("sample")).with(job(job_tag))).edit("Job", "migrate", |it| {
+    let release = |node_tag, job_tag| {
+        (node_release(node_tag)
+            .with(webhook("sample"))
+            .with(migration(job_tag)))
+        .edit("Job", "migrate", |it| {
             it["spec"]["ttlSecondsAfterFinished"] = json!(0)
         })
     };
     let site = Site::running(1, &release("v1", "v1")).await;
     wait_runs(&site, 1).await;
-    site.upgrade(&release("v2", "v1")).await;
+    site.roll_out(&release("v2", "v1")).await;
     wait_runs(&site, 1).await;
-    site.upgrade(&release("v2", "v2")).await;
+    site.roll_out(&release("v2", "v2")).await;
     wait_runs(&site, 2).await;
     site.delete(WEBHOOK, "sample").await;
     wait_runs(&site, 3).await;
@@ -186,7 +190,7 @@ async fn p5_a_ca_bundle_that_another_manager_injected_survives_repair_and_upgrad
         .await;
 
     for timeout in [5, 6] {
-        site.upgrade(&release(timeout)).await;
+        site.roll_out(&release(timeout)).await;
         let is_written = |it: &Value| it["webhooks"][0]["timeoutSeconds"] == timeout;
         let hook = site
             .wait_for(WEBHOOK, "sample", "to be written", is_written)

@@ -4,10 +4,7 @@ use holdfast_e2e::{Behaviour, Sample, eventually};
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
-use super::{
-    releases::{agent, cluster_object, controller_version, object, reselect, v1, widget, widgets},
-    site::Site,
-};
+use crate::support::*;
 
 #[tokio::test]
 async fn p3_an_image_that_does_not_pull_restarts_no_pod_and_is_tried_again_after_a_pause() {
@@ -16,10 +13,9 @@ async fn p3_an_image_that_does_not_pull_restarts_no_pod_and_is_tried_again_after
         .set_image(&Sample::image("v2"), Behaviour::PullFails);
     let mark = site.mark().await;
 
-    site.release(&agent("v2").rename_config("renamed")).await;
-    let message = site
-        .wait_reason("sample", "Stalled", "PreflightFailed")
+    site.release(&node_release("v2").rename_config("renamed"))
         .await;
+    let message = site.wait_reason("Stalled", "PreflightFailed").await;
     assert!(message.contains(&Sample::image("v2")), "{message}");
     let pause = eventually("a second try", async || {
         let mut tries = site.audit_since(mark).await;
@@ -36,7 +32,7 @@ async fn p3_an_image_that_does_not_pull_restarts_no_pod_and_is_tried_again_after
     site.simulated()
         .set_image(&Sample::image("v2"), Behaviour::Healthy);
     site.ready().await;
-    site.wait_agents(&["v2"; 2]).await;
+    site.wait_node_pods(&["v2"; 2]).await;
     site.wait_pods_ready("holdfast.dev/pull-check", 0).await;
 }
 
@@ -47,8 +43,8 @@ async fn p3_an_image_whose_credentials_come_with_the_release_is_checked_before_a
         .set_image(&Sample::image("v2"), Behaviour::PullFails);
     let (mark, pods) = (site.mark().await, site.pod_uids(Sample::PODS).await);
 
-    let private = agent("v2")
-        .with(object("v1", "Secret", "pull", json!({})))
+    let private = node_release("v2")
+        .with(sample_object("v1", "Secret", "pull", json!({})))
         .edit_node_pod(|pod| pod["imagePullSecrets"] = json!([{"name": "pull"}]));
     site.release(&private).await;
     site.reason("PreflightFailed").await;
@@ -69,14 +65,9 @@ async fn ban(site: &Site, config: &Value) {
         "validations": [{"expression": expression, "message": "against the house rules"}],
     }});
     let binding = json!({"spec": {"policyName": "ban", "validationActions": ["Deny"]}});
-    site.apply(&cluster_object(
-        version,
-        "ValidatingAdmissionPolicy",
-        "ban",
-        policy,
-    ))
-    .await;
-    site.apply(&cluster_object(
+    site.apply(&object(version, "ValidatingAdmissionPolicy", "ban", policy))
+        .await;
+    site.apply(&object(
         version,
         "ValidatingAdmissionPolicyBinding",
         "ban",
@@ -99,7 +90,7 @@ async fn ban(site: &Site, config: &Value) {
 #[tokio::test]
 async fn p3_every_finding_is_reported_together_before_the_first_write() {
     let site = Site::running(2, &v1().with(widgets(&["v1alpha1"]))).await;
-    let banned = object("v1", "ConfigMap", "banned", json!({}));
+    let banned = sample_object("v1", "ConfigMap", "banned", json!({}));
     site.apply(&widget("v1alpha1")).await;
     ban(&site, &banned).await;
     site.simulated()
@@ -110,7 +101,7 @@ async fn p3_every_finding_is_reported_together_before_the_first_write() {
         .edit("Deployment", "sample-controller", |it| {
             it["spec"]["replica"] = json!(2)
         })
-        .with(object(
+        .with(sample_object(
             "policy/v1beta1",
             "PodDisruptionBudget",
             "outdated",
@@ -149,6 +140,6 @@ async fn p8_the_apiservers_warnings_are_shown_until_a_release_gives_no_cause() {
     let warnings = site.status().await["warnings"].take();
     assert_eq!(warnings.as_array().map(Vec::len), Some(1), "{warnings}");
 
-    site.upgrade(&agent("v2")).await;
+    site.roll_out(&node_release("v2")).await;
     assert_eq!(site.status().await["warnings"], Value::Null);
 }

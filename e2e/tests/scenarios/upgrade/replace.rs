@@ -3,18 +3,15 @@
 use holdfast_e2e::{Match, Sample, eventually};
 use serde_json::{Value, json};
 
-use super::{
-    releases::{WEBHOOK, claim, cluster_object, object, reselect, service, v1, webhook},
-    site::{AGENT, Site},
-};
+use crate::support::*;
 
 fn class(tier: &str) -> Value {
     let fields = json!({"provisioner": "sample.csi.holdfast.dev", "parameters": {"tier": tier}});
-    cluster_object("storage.k8s.io/v1", "StorageClass", "fast", fields)
+    object("storage.k8s.io/v1", "StorageClass", "fast", fields)
 }
 
 fn frozen(value: &str) -> Value {
-    object(
+    sample_object(
         "v1",
         "ConfigMap",
         "frozen",
@@ -25,7 +22,7 @@ fn frozen(value: &str) -> Value {
 #[tokio::test]
 async fn safe_replaces_what_costs_no_more_than_an_update_and_never_replaces_nothing() {
     let site = Site::running(1, &v1().with(class("a")).with(frozen("a"))).await;
-    let (mark, agents) = (site.mark().await, site.pod_uids(Sample::NODE_PODS).await);
+    let (mark, node_pods) = (site.mark().await, site.pod_uids(Sample::NODE_PODS).await);
     let driver = "sample.csi.holdfast.dev";
     let v2 = (v1().with(class("b")).with(frozen("b")))
         .edit("CSIDriver", driver, |it| {
@@ -33,7 +30,8 @@ async fn safe_replaces_what_costs_no_more_than_an_update_and_never_replaces_noth
         })
         .edit("Deployment", "sample-controller", reselect);
 
-    site.release_with(&v2, json!({"replace": "Never"})).await;
+    site.release_with(&v2, json!({"upgrade": {"replace": "Never"}}))
+        .await;
     let message = site.reason("PreflightFailed").await;
     assert_eq!(
         message.matches("upgrade.replace: Safe").count(),
@@ -42,7 +40,7 @@ async fn safe_replaces_what_costs_no_more_than_an_update_and_never_replaces_noth
     );
     assert!(site.writes(mark).await.is_empty());
 
-    site.upgrade(&v2).await;
+    site.roll_out(&v2).await;
     assert_eq!(
         site.get("StorageClass", "fast").await["parameters"]["tier"],
         "b"
@@ -57,12 +55,12 @@ async fn safe_replaces_what_costs_no_more_than_an_update_and_never_replaces_noth
     );
     let controllers = site.wait_pods_ready(Sample::CONTROLLER_PODS, 1).await;
     assert_eq!(controllers[0]["metadata"]["labels"]["tier"], "new");
-    assert_eq!(site.pod_uids(Sample::NODE_PODS).await, agents);
+    assert_eq!(site.pod_uids(Sample::NODE_PODS).await, node_pods);
 }
 
 #[tokio::test]
-async fn p6_agents_and_services_are_replaced_only_under_always_and_a_claim_never_is() {
-    let site = Site::running(2, &v1().with(service("api")).with(claim("a"))).await;
+async fn p6_daemon_sets_and_services_are_replaced_only_under_always_and_a_claim_never_is() {
+    let site = Site::running(2, &v1().with(service("api")).with(data_claim("a"))).await;
     let mark = site.mark().await;
     let v2 = v1()
         .with(service("api"))
@@ -72,7 +70,7 @@ async fn p6_agents_and_services_are_replaced_only_under_always_and_a_claim_never
         .edit("DaemonSet", "sample-node", reselect);
     let always = json!({"replace": "Always"});
 
-    site.release(&v2.clone().with(claim("a"))).await;
+    site.release(&v2.clone().with(data_claim("a"))).await;
     let message = site.reason("PreflightFailed").await;
     assert_eq!(
         message.matches("upgrade.replace: Always").count(),
@@ -80,8 +78,11 @@ async fn p6_agents_and_services_are_replaced_only_under_always_and_a_claim_never
         "{message}"
     );
 
-    site.release_with(&v2.clone().with(claim("b")), always.clone())
-        .await;
+    site.release_with(
+        &v2.clone().with(data_claim("b")),
+        json!({"upgrade": always.clone()}),
+    )
+    .await;
     site.says(
         "Stalled",
         &["PersistentVolumeClaim sample/data", "could lose data"],
@@ -89,7 +90,8 @@ async fn p6_agents_and_services_are_replaced_only_under_always_and_a_claim_never
     .await;
     assert!(site.writes(mark).await.is_empty());
 
-    site.release_with(&v2.with(claim("a")), always).await;
+    site.release_with(&v2.with(data_claim("a")), json!({"upgrade": always}))
+        .await;
     site.ready().await;
     assert_eq!(
         site.get("Service", "sample/api").await["spec"]["clusterIP"],
@@ -143,14 +145,14 @@ async fn a_renamed_daemon_set_needs_always_and_never_runs_beside_the_old_one() {
     .await;
     assert!(site.writes(mark).await.is_empty());
 
-    site.release_with(&renamed, json!({"replace": "Always"}))
+    site.release_with(&renamed, json!({"upgrade": {"replace": "Always"}}))
         .await;
     site.ready().await;
-    site.wait_gone("DaemonSet", AGENT).await;
-    site.wait_agents(&["v2"; 2]).await;
+    site.wait_gone("DaemonSet", DAEMON_SET).await;
+    site.wait_node_pods(&["v2"; 2]).await;
     let writes = site.writes(mark).await;
     let created = writes.iter().find(|it| it.name == "agent").unwrap();
-    assert!(site.last_agent_gone(mark, "v1").await < created.received);
+    assert!(site.last_node_pod_gone(mark, "v1").await < created.received);
 }
 
 #[tokio::test]

@@ -5,10 +5,7 @@ use std::time::Duration;
 use holdfast_e2e::{Sample, consistently, eventually};
 use serde_json::json;
 
-use super::{
-    releases::{agent, claim, v1},
-    site::Site,
-};
+use crate::support::*;
 
 /// The nodes that have had a pod of v2, by the ends of their names.
 fn reached(site: &Site) -> String {
@@ -18,10 +15,10 @@ fn reached(site: &Site) -> String {
 }
 
 #[tokio::test]
-async fn p3_the_batch_slides_up_to_a_pod_that_hangs_and_stops_for_one_that_is_unwell() {
+async fn p3_the_batch_slides_up_to_a_pod_that_hangs_and_stops_for_one_that_is_unhealthy() {
     let site = Site::running(9, &v1()).await;
     let nodes = json!({"canary": 1, "batch": 3, "soak": "1h"});
-    site.release_with(&agent("v2"), json!({"nodes": nodes}))
+    site.release_with(&node_release("v2"), json!({"upgrade": {"nodes": nodes}}))
         .await;
     site.wait_progress(&[("soaking", 1), ("waiting", 8)]).await;
 
@@ -89,23 +86,25 @@ async fn p3_the_batch_slides_up_to_a_pod_that_hangs_and_stops_for_one_that_is_un
 async fn p3_a_node_that_hangs_takes_one_place_in_a_rollback_and_holds_up_no_other() {
     let site = Site::running(5, &v1()).await;
     let soak = |soak| json!({"nodes": {"canary": 1, "batch": 2, "soak": soak}});
-    site.release_with(&agent("v2"), soak("1h")).await;
+    site.release_with(&node_release("v2"), json!({"upgrade": soak("1h")}))
+        .await;
     site.wait_progress(&[("soaking", 1), ("waiting", 4)]).await;
     site.simulated().hold_starts(&["node-5"]);
     site.set_spec(json!({"upgrade": soak("0s")})).await;
     let all_but_one = [("updated", 4), ("soaking", 1), ("waiting", 0)];
     site.wait_progress(&all_but_one).await;
 
-    site.release_with(&v1(), soak("0s")).await;
+    site.release_with(&v1(), json!({"upgrade": soak("0s")}))
+        .await;
     eventually("every node to be taken back", async || {
-        let pods = site.pods.agents("v1").len();
+        let pods = site.pods.node_pods("v1").len();
         (pods == 10).then_some(()).ok_or(format!("{pods} pods"))
     })
     .await;
     site.wait_progress(&all_but_one).await;
     site.simulated().hold_starts(&[]);
     site.ready().await;
-    site.wait_agents(&["v1"; 5]).await;
+    site.wait_node_pods(&["v1"; 5]).await;
     assert_eq!(site.pods.most_unserved("sample-node", |_| true), 2);
 }
 
@@ -113,13 +112,13 @@ async fn p3_a_node_that_hangs_takes_one_place_in_a_rollback_and_holds_up_no_othe
 async fn p3_a_pod_that_an_earlier_rollout_left_starting_takes_a_place_in_a_rollback() {
     let site = Site::running(3, &v1()).await;
     site.simulated().hold_starts(&["node-3"]);
-    site.release(&agent("v2")).await;
+    site.release(&node_release("v2")).await;
     site.wait_progress(&[("updated", 2), ("soaking", 1)]).await;
     site.release(&v1()).await;
     site.wait_progress(&[("soaking", 1), ("waiting", 2)]).await;
 
-    // Two more rollouts begin, to the same agent. The second is a rollback.
-    for release in [v1().with(claim("none")), v1()] {
+    // Two more rollouts begin, to the same DaemonSet. The second is a rollback.
+    for release in [v1().with(data_claim("none")), v1()] {
         site.release(&release).await;
         site.says("Ready", &["node-3", "not ready"]).await;
         consistently(Duration::from_secs(2), "one node out", async || {
@@ -129,5 +128,5 @@ async fn p3_a_pod_that_an_earlier_rollout_left_starting_takes_a_place_in_a_rollb
         .await;
     }
     site.simulated().hold_starts(&[]);
-    site.wait_agents(&["v1"; 3]).await;
+    site.wait_node_pods(&["v1"; 3]).await;
 }

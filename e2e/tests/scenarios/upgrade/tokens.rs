@@ -5,13 +5,10 @@ use std::{collections::BTreeSet, time::Instant};
 use holdfast_e2e::{Sample, eventually};
 use serde_json::json;
 
-use super::{
-    releases::v1,
-    site::{AGENT, Site},
-};
+use crate::support::*;
 
 async fn wait_replaced(site: &Site, old: &BTreeSet<String>) {
-    eventually("every agent to be replaced", async || {
+    eventually("every pod to be replaced", async || {
         let now = site.pod_uids(Sample::NODE_PODS).await;
         now.is_disjoint(old).then_some(()).ok_or(format!("{now:?}"))
     })
@@ -19,11 +16,11 @@ async fn wait_replaced(site: &Site, old: &BTreeSet<String>) {
     site.wait_pods_ready(Sample::NODE_PODS, old.len()).await;
 }
 
-/// Waits until new agents are at work, and checks that none of their requests is refused.
+/// Waits until new pods are at work, and checks that none of their requests is refused.
 async fn assert_healed(site: &Site, old: &BTreeSet<String>, since: Instant) {
     wait_replaced(site, old).await;
     let mark = site.mark().await;
-    eventually("the agents to call the apiserver", async || {
+    eventually("the pods to call the apiserver", async || {
         let audit = site.audit_since(mark).await;
         assert!(!audit.iter().any(|it| it.code == 401), "a token is dead");
         let calls = (audit.iter())
@@ -32,7 +29,7 @@ async fn assert_healed(site: &Site, old: &BTreeSet<String>, since: Instant) {
         (calls >= 8).then_some(()).ok_or(format!("{calls} calls"))
     })
     .await;
-    println!("the agents worked again after {:.1?}", since.elapsed());
+    println!("the pods worked again after {:.1?}", since.elapsed());
     site.ready().await;
 }
 
@@ -44,12 +41,12 @@ async fn p5_real_pods_work_again_after_their_account_is_deleted_with_the_operato
     let controller = site.pod_uids(Sample::CONTROLLER_PODS).await;
 
     let (old, since) = (site.pod_uids(Sample::NODE_PODS).await, Instant::now());
-    site.delete("ServiceAccount", AGENT).await;
+    site.delete("ServiceAccount", DAEMON_SET).await;
     assert_healed(&site, &old, since).await;
 
     site.operator.kill();
     let (old, mark) = (site.pod_uids(Sample::NODE_PODS).await, site.mark().await);
-    site.delete("ServiceAccount", AGENT).await;
+    site.delete("ServiceAccount", DAEMON_SET).await;
     eventually("the tokens to die", async || {
         let refused = site.audit_since(mark).await.iter().any(|it| it.code == 401);
         refused.then_some(()).ok_or("no 401".into())
@@ -71,7 +68,7 @@ async fn p5_pods_with_dead_tokens_cost_no_budget_even_if_someone_else_recreated_
     let old = site.pod_uids(Sample::NODE_PODS).await;
 
     site.operator.kill();
-    site.delete("ServiceAccount", AGENT).await;
+    site.delete("ServiceAccount", DAEMON_SET).await;
     site.kubectl(&[
         "create",
         "serviceaccount",

@@ -3,19 +3,14 @@
 use holdfast_e2e::{Behaviour, Match, Sample};
 use serde_json::json;
 
-use super::{
-    releases::{
-        WEBHOOK, WIDGETS, agent, claim, cluster_object, service, v1, webhook, widget, widgets,
-    },
-    site::{AGENT, CONTROLLER, Site},
-};
+use crate::support::*;
 
 const DRIVER: &str = "sample.csi.holdfast.dev";
 
 fn with_data() -> Sample {
     v1().with(widgets(&["v1"]))
         .with(widget("v1"))
-        .with(claim("a"))
+        .with(data_claim("a"))
 }
 
 #[tokio::test]
@@ -47,7 +42,7 @@ async fn p6_delete_removes_webhooks_custom_resources_workloads_and_the_rest_in_t
         .deleted_at(mark, "validatingwebhookconfigurations", "sample")
         .await;
     assert!(hook < site.deleted_at(mark, "widgets", "widget").await);
-    let gone = site.last_agent_gone(mark, "v1").await;
+    let gone = site.last_node_pod_gone(mark, "v1").await;
     for (resource, name) in [
         ("serviceaccounts", "sample-node"),
         ("clusterrolebindings", "sample-node"),
@@ -75,7 +70,7 @@ async fn p2_a_driver_that_a_volume_uses_keeps_running_and_purge_then_removes_the
         "capacity": {"storage": "1Gi"},
         "csi": {"driver": DRIVER, "volumeHandle": "one"},
     });
-    site.apply(&cluster_object(
+    site.apply(&object(
         "v1",
         "PersistentVolume",
         "one",
@@ -90,10 +85,10 @@ async fn p2_a_driver_that_a_volume_uses_keeps_running_and_purge_then_removes_the
     site.stays_untouched(1).await;
     assert!(site.writes(mark).await.is_empty());
     site.operator.kill();
-    site.delete("DaemonSet", AGENT).await;
+    site.delete("DaemonSet", DAEMON_SET).await;
     site.delete("Deployment", CONTROLLER).await;
     site.restart_operator().await;
-    site.wait_for("DaemonSet", AGENT, "to be repaired", |it| {
+    site.wait_for("DaemonSet", DAEMON_SET, "to be repaired", |it| {
         it["status"]["numberReady"] == 2
     })
     .await;
@@ -110,7 +105,7 @@ async fn p4_a_pod_that_checks_an_image_does_not_hold_up_an_uninstall() {
     let mut site = Site::running(1, &v1()).await;
     (site.simulated()).set_image(&Sample::image("v2"), Behaviour::PullFails);
     let mut create = (site.operator.proxy()).hold(Match::writes().body("/holdfast-pull-check"));
-    site.release(&agent("v2")).await;
+    site.release(&node_release("v2")).await;
     create.arrived().await;
     site.operator.kill();
     create.release().await;
@@ -119,18 +114,21 @@ async fn p4_a_pod_that_checks_an_image_does_not_hold_up_an_uninstall() {
     site.delete("Installation", "sample").await;
     site.operator = site.standby().await;
     site.wait_gone("Installation", "sample").await;
-    assert!(!site.exists("ServiceAccount", AGENT).await);
+    assert!(!site.exists("ServiceAccount", DAEMON_SET).await);
 }
 
 /// A rollout that has stopped after its canary, and whose DaemonSet is therefore `OnDelete`.
 async fn in_mid_rollout(policy: &str) -> Site {
     let site = Site::running(2, &v1()).await;
     site.set_spec(json!({"deletionPolicy": policy})).await;
-    site.release_with(&agent("v2"), json!({"nodes": {"promotion": "Manual"}}))
-        .await;
+    site.release_with(
+        &node_release("v2"),
+        json!({"upgrade": {"nodes": {"promotion": "Manual"}}}),
+    )
+    .await;
     site.reason("AwaitingPromotion").await;
     assert_eq!(
-        site.get("DaemonSet", AGENT).await["spec"]["updateStrategy"]["type"],
+        site.get("DaemonSet", DAEMON_SET).await["spec"]["updateStrategy"]["type"],
         "OnDelete"
     );
     site
@@ -138,13 +136,11 @@ async fn in_mid_rollout(policy: &str) -> Site {
 
 /// The DaemonSet's own controller finishes the rollout, so it has its strategy back.
 async fn assert_orphaned(site: &Site) {
-    site.wait_agents(&["v2"; 2]).await;
+    site.wait_node_pods(&["v2"; 2]).await;
     for object in v1().objects() {
-        let text = |pointer| object.pointer(pointer).and_then(|it| it.as_str());
-        let path = [text("/metadata/namespace"), text("/metadata/name")];
-        let key = path.into_iter().flatten().collect::<Vec<_>>().join("/");
+        let key = key(object);
         assert!(
-            site.exists(text("/kind").unwrap(), &key).await,
+            site.exists(text(&object["kind"]), &key).await,
             "{key} is gone"
         );
     }

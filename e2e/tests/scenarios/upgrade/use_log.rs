@@ -1,84 +1,44 @@
 //! P2 at every moment. Pods and what they use are watched, and the changes replayed in the order of
 //! their resourceVersions, which all come from one etcd.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex},
-};
+use std::collections::BTreeMap;
 
-use futures::StreamExt;
+use futures::future::join_all;
 use holdfast_e2e::{Cluster, eventually};
-use kube::{
-    Api,
-    api::{ApiResource, DynamicObject, GroupVersionKind},
-    runtime::{
-        WatchStreamExt,
-        watcher::{Config, Event, watcher},
-    },
-};
-use serde_json::{Value, json};
-use tokio::task::JoinSet;
+use serde_json::Value;
 
-const RBAC: &str = "rbac.authorization.k8s.io";
-const KINDS: [(&str, &str); 5] = [
-    ("", "Pod"),
-    ("", "ServiceAccount"),
-    ("", "ConfigMap"),
-    (RBAC, "ClusterRole"),
-    (RBAC, "ClusterRoleBinding"),
+use crate::support::*;
+
+const KINDS: [&str; 5] = [
+    "Pod",
+    "ServiceAccount",
+    "ConfigMap",
+    "ClusterRole",
+    "ClusterRoleBinding",
 ];
 
 /// By kind and name.
 type Objects = BTreeMap<(&'static str, String), Value>;
 
-struct Change {
-    kind: &'static str,
-    object: Value,
-    exists: bool,
-}
-
-pub struct UseLog {
-    changes: Arc<Mutex<BTreeMap<u64, Change>>>,
-    _watches: JoinSet<()>,
-}
+/// The history of each of [`KINDS`].
+pub struct UseLog(Vec<History>);
 
 impl UseLog {
-    pub fn start(cluster: &Cluster) -> Self {
-        let (changes, mut watches) = (Arc::<Mutex<BTreeMap<_, _>>>::default(), JoinSet::new());
-        for (group, kind) in KINDS {
-            let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
-            let api = Api::<DynamicObject>::all_with(cluster.client(), &resource);
-            let mut events = watcher(api, Config::default()).default_backoff().boxed();
-            let log = changes.clone();
-            watches.spawn(async move {
-                while let Some(event) = events.next().await {
-                    let (object, exists) = match event {
-                        Ok(Event::Apply(object) | Event::InitApply(object)) => {
-                            (json!(object), true)
-                        }
-                        Ok(Event::Delete(object)) => (json!(object), false),
-                        _ => continue,
-                    };
-                    let version = text(&object["metadata"]["resourceVersion"])
-                        .parse()
-                        .unwrap();
-                    if text(&object["metadata"]["name"]).starts_with("sample-") {
-                        log.lock().unwrap().insert(
-                            version,
-                            Change {
-                                kind,
-                                object,
-                                exists,
-                            },
-                        );
-                    }
-                }
-            });
-        }
-        Self {
-            changes,
-            _watches: watches,
-        }
+    pub async fn start(cluster: &Cluster) -> Self {
+        Self(join_all(KINDS.map(|kind| History::record(cluster, kind))).await)
+    }
+
+    /// The changes to the sample's objects and their kinds, by resourceVersion.
+    fn changes(&self) -> BTreeMap<u64, (&'static str, Change)> {
+        let of_kind = |(kind, history): (&'static str, &History)| {
+            history.select(|change| {
+                let metadata = &change.object["metadata"];
+                let version = text(&metadata["resourceVersion"]).parse().unwrap();
+                let is_ours = text(&metadata["name"]).starts_with("sample-");
+                is_ours.then(|| (version, (kind, change.clone())))
+            })
+        };
+        KINDS.into_iter().zip(&self.0).flat_map(of_kind).collect()
     }
 
     /// A watch that is behind makes a gap that soon closes. A true one stays in the log.
@@ -91,10 +51,10 @@ impl UseLog {
 
     fn replay(&self) -> Result<(), String> {
         let (mut objects, mut pods_seen) = (Objects::new(), 0);
-        for (version, change) in self.changes.lock().unwrap().iter() {
-            let key = (change.kind, text(&change.object["metadata"]["name"]));
+        for (version, (kind, change)) in self.changes() {
+            let key = (kind, text(&change.object["metadata"]["name"]).into());
             match change.exists {
-                true => objects.insert(key, change.object.clone()),
+                true => objects.insert(key, change.object),
                 false => objects.remove(&key),
             };
             for ((_, name), pod) in objects.iter().filter(|((kind, _), _)| *kind == "Pod") {
@@ -114,7 +74,7 @@ fn lack(objects: &Objects, pod: &Value) -> Option<String> {
     let account = &pod["serviceAccountName"];
     let config = &pod["volumes"][0]["configMap"]["name"];
     for (kind, name) in [("ServiceAccount", account), ("ConfigMap", config)] {
-        if !objects.contains_key(&(kind, text(name))) {
+        if !objects.contains_key(&(kind, text(name).into())) {
             return Some(format!("{kind} {name}"));
         }
     }
@@ -126,12 +86,8 @@ fn lack(objects: &Objects, pod: &Value) -> Option<String> {
     let bindings = objects
         .values()
         .filter(|it| has(&it["subjects"], "/name", account));
-    let mut roles =
-        bindings.filter_map(|it| objects.get(&("ClusterRole", text(&it["roleRef"]["name"]))));
+    let mut roles = bindings
+        .filter_map(|it| objects.get(&("ClusterRole", text(&it["roleRef"]["name"]).into())));
     let granted = roles.any(|role| has(&role["rules"], "/resources/0", resource));
     (!granted).then(|| format!("the right to list {resource}"))
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().into()
 }

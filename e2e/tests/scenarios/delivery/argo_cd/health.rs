@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::delivery::support::offline;
+use crate::support::*;
 
 async fn health(status: Value) -> String {
     let installation = json!({
@@ -21,7 +21,7 @@ async fn health(status: Value) -> String {
 }
 
 #[tokio::test]
-async fn the_health_check_tells_every_standing_apart() {
+async fn the_health_check_tells_every_state_apart() {
     for (generation, holds, reason, expected) in [
         (2, "Ready", "Installed", "Healthy\nMESSAGE: why"),
         (1, "Ready", "Installed", "Progressing"),

@@ -10,7 +10,7 @@ use holdfast_e2e::{
 };
 use serde_json::{Value, json};
 
-use super::support::{CRD, History, path, read, running_pods, steady};
+use crate::support::*;
 
 /// Does what the vendor's Dockerfile says, with the sample's images at `tag`.
 async fn load_vendor_image(cluster: &Cluster, tag: &str) {
@@ -63,7 +63,7 @@ fn assert_no_drift_and_no_claim(states: &[Value]) {
 
 #[tokio::test]
 async fn argo_cd_installs_upgrades_shows_a_bad_commit_and_heals_on_its_revert() {
-    let Some(cluster) = steady().nodes(1).start_real().await else {
+    let Some(cluster) = Cluster::builder().nodes(1).start_real().await else {
         return;
     };
     let Some(argo) = ArgoCd::start(&cluster).await else {
@@ -71,7 +71,7 @@ async fn argo_cd_installs_upgrades_shows_a_bad_commit_and_heals_on_its_revert() 
     };
     load_vendor_image(&cluster, "v1").await;
     load_vendor_image(&cluster, "v2").await;
-    let history = History::record(&cluster, "argoproj.io", "v1alpha1", "Application").await;
+    let history = History::record(&cluster, "Application").await;
 
     let no_soak = |it: &mut Value| it["spec"]["upgrade"] = json!({"nodes": {"soak": "0s"}});
     argo.commit("installation.yaml", no_soak).await;
@@ -91,7 +91,8 @@ async fn argo_cd_installs_upgrades_shows_a_bad_commit_and_heals_on_its_revert() 
         .await;
     argo.sync().await;
     argo.wait_health("Degraded").await;
-    let stalled = cluster.wait_reason("sample", "Stalled", "PreflightFailed");
+    let sample = cluster.installation("sample");
+    let stalled = sample.wait_reason("Stalled", "PreflightFailed");
     assert!(stalled.await.contains("mistyped"));
 
     argo.git(&["revert", "--no-edit", "HEAD"]).await;

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::release::{Release, describe};
-use crate::installing::support::*;
+use crate::support::*;
 
 /// In a dry run under our field manager, kubectl adds what we left out and drops what we added.
-pub const DRY_RUN: &str =
-    "apply --server-side --dry-run=server --force-conflicts --field-manager=holdfast";
+/// To validate, it would have the apiserver build an OpenAPI document of every CRD.
+pub const DRY_RUN: &str = "apply --server-side --dry-run=server --force-conflicts --field-manager=holdfast --validate=false";
 
 /// How our live objects differ from the result of [`DRY_RUN`].
 pub fn compare(release: &Release, ours: &[Value], theirs: &[Value]) -> Vec<String> {
@@ -49,7 +49,7 @@ fn comparable(object: &Value, states_strategy: bool) -> Value {
     retain("", &|name| name != "status");
     retain("/spec", &|name| name != "strategy" || states_strategy);
     retain("/metadata", &|name| {
-        !matches!(name, "generation" | "resourceVersion")
+        !matches!(name, "generation" | "resourceVersion" | "managedFields")
     });
     retain("/metadata/labels", &|it| !it.starts_with("holdfast.dev/"));
     retain("/metadata/annotations", &|it| {

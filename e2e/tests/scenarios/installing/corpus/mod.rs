@@ -9,9 +9,9 @@ mod kustomize;
 mod release;
 mod trial;
 
-use std::{env, panic::AssertUnwindSafe, time::Instant};
+use std::env;
 
-use futures::{FutureExt, StreamExt, future::join_all, stream};
+use futures::{StreamExt, future::join_all, stream};
 use holdfast_e2e::{Addon, Behaviour, Corpus, soaking};
 use serde_json::json;
 
@@ -19,23 +19,23 @@ use self::{
     release::Releases,
     trial::{BROKEN_IMAGE, Trial},
 };
-use super::support::*;
+use crate::support::*;
 
 const LARGE: usize = 10 << 10;
+/// Enough to fill the time that one add-on waits for its `minReadySeconds`.
+const SIDE_BY_SIDE: usize = 3;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn every_real_addon_installs_and_upgrades_as_kubectl_would() {
     let Some(corpus) = Corpus::open() else { return };
     let groups = without_collisions(picked(&corpus, |_| true));
     let runs = groups.iter().map(async |group| {
-        let cluster = steady_cluster().await;
-        let _operator = cluster.start_operator().await;
-        let runs = group.iter().map(|releases| {
-            let story =
-                async { install_and_upgrade(Trial::beside_others(&cluster, releases).await).await };
-            failure(releases.addon, story)
-        });
-        join_all(runs).await
+        let site = Site::start().await;
+        let runs = stream::iter(group)
+            .map(|it| failure(it.addon.name.clone(), install_and_upgrade(&site, it)));
+        runs.buffer_unordered(SIDE_BY_SIDE)
+            .collect::<Vec<_>>()
+            .await
     });
     assert_none_failed(join_all(runs).await.concat());
 }
@@ -44,16 +44,18 @@ async fn every_real_addon_installs_and_upgrades_as_kubectl_would() {
 async fn real_addons_roll_back_upgrade_and_install_as_kubectl_and_kustomize_would() {
     let Some(corpus) = Corpus::open() else { return };
     let addons = picked(&corpus, |it| soaking() || it.new_manifests().len() < LARGE);
-    let runs = stream::iter(&addons).map(|it| failure(it.addon, whole_life(it)));
+    let runs = stream::iter(&addons).map(|it| failure(it.addon.name.clone(), whole_life(it)));
     assert_none_failed(runs.buffer_unordered(2).collect().await);
 }
 
-async fn install_and_upgrade(trial: Trial<'_>) {
-    let Releases { old, new, .. } = trial.releases;
+async fn install_and_upgrade(site: &Site, releases: &Releases<'_>) {
+    let trial = Trial::beside_others(site, releases).await;
+    let Releases { old, new, .. } = releases;
     trial.pack_and_apply(old, json!({})).await;
     trial.wait(&["Ready"]).await;
     trial.assert_healthy(old).await;
-    trial.assert_as_kubectl_makes(old).await;
+    // The CRDs cost the most to compare, so that is done once, after the upgrade.
+    trial.assert_as_kubectl_makes(&old.without_crds(site)).await;
 
     trial.pack_and_apply(new, json!({})).await;
     let outcome = trial.wait(&["Ready", "Stalled"]).await;
@@ -67,12 +69,11 @@ async fn install_and_upgrade(trial: Trial<'_>) {
 }
 
 async fn whole_life(releases: &Releases<'_>) {
-    let cluster = steady_cluster().await;
-    let _operator = cluster.start_operator().await;
-    (cluster.simulated()).set_image(BROKEN_IMAGE, Behaviour::Crashes);
-    let trial = Trial::alone(&cluster, releases).await;
+    let site = Site::start().await;
+    (site.simulated()).set_image(BROKEN_IMAGE, Behaviour::Crashes);
+    let trial = Trial::alone(&site, releases).await;
     let (old, new, name) = (&releases.old, &releases.new, &releases.addon.name);
-    let start = cluster.mark().await;
+    let start = site.mark().await;
 
     trial.pack_and_apply(old, json!({})).await;
     trial.wait(&["Ready"]).await;
@@ -81,30 +82,28 @@ async fn whole_life(releases: &Releases<'_>) {
     let upgrade = trial.fail_upgrade().await;
     trial.assert_healthy(old).await;
     trial
-        .assert_as_kubectl_makes(&old.without_crds(&cluster))
+        .assert_as_kubectl_makes(&old.without_crds(&site))
         .await;
 
     trial.pack_and_apply(new, json!({"upgrade": upgrade})).await;
     trial.wait(&["Ready"]).await;
     trial.assert_healthy(new).await;
-    let mut crd_deletes = cluster.audit_since(start).await;
+    let mut crd_deletes = site.audit_since(start).await;
     crd_deletes.retain(|it| it.resource == "customresourcedefinitions" && it.verb == "delete");
     assert!(crd_deletes.is_empty(), "{name}: {crd_deletes:?}");
     trial.assert_as_kubectl_makes(new).await;
 
-    set_spec(&cluster, name, json!({"deletionPolicy": "Purge"})).await;
-    cluster.delete("Installation", name).await;
-    cluster.wait_gone("Installation", name).await;
+    site.installation(name).uninstall("Purge").await;
     trial.pack_and_apply(new, json!({})).await;
     trial.wait(&["Ready"]).await;
     trial.assert_healthy(new).await;
     trial.assert_as_kubectl_makes(new).await;
 
-    let (customization, built) = kustomize::customize(&cluster, new).await;
+    let (customization, built) = kustomize::customize(&site, new).await;
     trial.pack_and_apply(new, customization).await;
     trial.wait(&["Ready"]).await;
     trial
-        .assert_as_kubectl_makes(&built.without_crds(&cluster))
+        .assert_as_kubectl_makes(&built.without_crds(&site))
         .await;
 }
 
@@ -131,17 +130,4 @@ fn without_collisions(addons: Vec<Releases>) -> Vec<Vec<Releases>> {
         }
     }
     groups
-}
-
-/// Runs an add-on's story, and returns the add-on's name if it failed.
-async fn failure(addon: &Addon, story: impl Future<Output = ()>) -> Option<String> {
-    let start = Instant::now();
-    let failed = AssertUnwindSafe(story).catch_unwind().await.is_err();
-    eprintln!("{}: {:.0?}, failed: {failed}", addon.name, start.elapsed());
-    failed.then(|| addon.name.clone())
-}
-
-fn assert_none_failed(outcomes: Vec<Option<String>>) {
-    let failed = Vec::from_iter(outcomes.into_iter().flatten());
-    assert!(failed.is_empty(), "these add-ons failed: {failed:?}");
 }

@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf};
 use holdfast_e2e::{Addon, Cluster, documents};
 use serde_json::Value;
 
-use crate::installing::support::*;
+use crate::support::*;
 
 /// A file of manifests.
 pub struct Release {
@@ -32,7 +32,11 @@ impl Release {
 
     pub fn without_crds(&self, cluster: &Cluster) -> Self {
         let manifests = drop_crds(&fs::read_to_string(&self.path).unwrap());
-        Self::read(cluster.write_file("no-crds.yaml", manifests))
+        let name = format!("without-crds{}", self.path.display());
+        Self {
+            path: cluster.write_file(&name, manifests),
+            objects: self.objects.clone(),
+        }
     }
 
     pub fn workloads(&self) -> impl Iterator<Item = &Value> {

@@ -11,14 +11,14 @@ use super::{
     kubectl::{DRY_RUN, compare},
     release::{Release, Releases, images},
 };
-use crate::installing::support::*;
+use crate::support::*;
 
 pub const BROKEN_IMAGE: &str = "holdfast.invalid/broken:1";
-/// A release may ask for a long `minReadySeconds`.
+/// A release may ask for a long `minReadySeconds`, or have megabytes of CRDs.
 const PATIENCE: Duration = Duration::from_secs(240);
 
 pub struct Trial<'a> {
-    pub releases: &'a Releases<'a>,
+    releases: &'a Releases<'a>,
     cluster: &'a Cluster,
     /// Its context has the add-on's namespace, as `--namespace` would refuse objects that name another.
     kubeconfig: PathBuf,
@@ -122,7 +122,8 @@ impl<'a> Trial<'a> {
         let mut upgrade = json!({});
         if stalled["reason"] == "PreflightFailed" {
             upgrade = self.follow_advice(&stalled);
-            assert_untouched(cluster, mark).await;
+            let installation = cluster.installation(&self.releases.addon.name);
+            installation.assert_untouched(mark).await;
             let spec = json!({"patches": patches, "upgrade": upgrade});
             self.pack_and_apply(new, spec).await;
             stalled = self.wait(&["Stalled"]).await;
@@ -158,18 +159,22 @@ impl<'a> Trial<'a> {
 
     pub async fn assert_as_kubectl_makes(&self, release: &Release) {
         let run = async |command: &str| {
-            let kubectl = self.kubectl(command).await.args(["-ojson", "--filename"]);
+            // Indented, as `-ojson` has it, the largest CRDs are several times as long.
+            let kubectl = self
+                .kubectl(command)
+                .await
+                .args(["-ojsonpath={.items}", "--filename"]);
             let list = kubectl.args([&release.path]).success().await;
-            serde_json::from_str::<Value>(&list).unwrap()["items"].take()
+            serde_json::from_str::<Vec<Value>>(&list).unwrap()
         };
         let what = format!(
             "the objects that kubectl makes of {}",
             release.path.display()
         );
-        eventually(&what, async || {
+        eventually_within(PATIENCE, &what, async || {
             let (ours, theirs) = (run("get --ignore-not-found").await, run(DRY_RUN).await);
-            assert!(!items(&theirs).is_empty());
-            let found = compare(release, items(&ours), items(&theirs));
+            assert!(!theirs.is_empty());
+            let found = compare(release, &ours, &theirs);
             found.is_empty().then_some(()).ok_or(found.join("\n"))
         })
         .await;

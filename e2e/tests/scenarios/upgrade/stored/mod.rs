@@ -3,10 +3,7 @@
 use holdfast_e2e::{Cluster, OPERATOR_NAMESPACE, Sample, condition};
 use serde_json::{Value, json};
 
-use super::{
-    releases::{agent, v1},
-    site::{AGENT, CONTROLLER, Site},
-};
+use crate::support::*;
 
 /// An Installation of the sample and its revisions, as 0.1 left them after a rollback: revision 2
 /// is current, and the spec asks for revision 3, which has failed. Never change this file.
@@ -66,7 +63,10 @@ async fn an_installation_and_revisions_of_format_1_open_whole() {
         .await;
     assert_eq!(repaired["spec"]["replicas"], 2, "the field is ignored");
 
-    cluster.wait_reason("sample", "Stalled", "RolledBack").await;
+    cluster
+        .installation("sample")
+        .wait_reason("Stalled", "RolledBack")
+        .await;
     let now = cluster.get("Installation", "sample").await;
     for field in ["current", "target", "revisions", "failure"] {
         assert_eq!(now["status"][field], stored[field], "{field}");
@@ -95,11 +95,11 @@ async fn p6_a_missing_or_damaged_revision_is_reported_and_prunes_nothing() {
 
     site.operator.kill();
     site.delete("Secret", &key).await;
-    site.release(&agent("v2").rename_account("agent")).await;
+    site.release(&node_release("v2").rename_account("agent"))
+        .await;
     let mark = site.mark().await;
     site.restart_operator().await;
-    site.wait_reason("sample", "Stalled", "RevisionUnreadable")
-        .await;
+    site.wait_reason("Stalled", "RevisionUnreadable").await;
     site.says("Stalled", &[name, "missing"]).await;
 
     let chunk = secret["data"]["chunk"].as_str().unwrap();
@@ -112,8 +112,8 @@ async fn p6_a_missing_or_damaged_revision_is_reported_and_prunes_nothing() {
     site.delete("Secret", &key).await;
     site.apply(&with_chunk(&json!(chunk))).await;
     site.ready().await;
-    site.wait_agents(&["v2"; 2]).await;
-    site.wait_gone("ServiceAccount", AGENT).await;
+    site.wait_node_pods(&["v2"; 2]).await;
+    site.wait_gone("ServiceAccount", DAEMON_SET).await;
 }
 
 #[tokio::test]
@@ -127,17 +127,18 @@ async fn p2_a_retry_starts_again_without_a_lost_revision() {
         "--selector=holdfast.dev/revision",
     ];
     site.kubectl(&revisions).await;
-    site.release(&agent("v2").rename_account("agent")).await;
+    site.release(&node_release("v2").rename_account("agent"))
+        .await;
     site.restart_operator().await;
     site.reason("RevisionUnreadable").await;
 
     let mark = site.mark().await;
     site.annotate("holdfast.dev/retry", "1").await;
     site.ready().await;
-    site.wait_agents(&["v2"; 2]).await;
-    site.wait_gone("ServiceAccount", AGENT).await;
+    site.wait_node_pods(&["v2"; 2]).await;
+    site.wait_gone("ServiceAccount", DAEMON_SET).await;
     let pruned = site
         .deleted_at(mark, "serviceaccounts", "sample-node")
         .await;
-    assert!(site.last_agent_gone(mark, "v1").await <= pruned);
+    assert!(site.last_node_pod_gone(mark, "v1").await <= pruned);
 }

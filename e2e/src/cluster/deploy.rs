@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
+use super::{Cluster, OPERATOR_NAMESPACE};
 use crate::{
-    Cluster, OPERATOR_NAMESPACE, documents, holdfast_binary,
+    documents, holdfast_binary,
     image::{Image, Layer},
     repository,
 };

@@ -2,39 +2,23 @@
 //!
 //! An object is named by its kind and `namespace/name`, or just `name` if it is cluster-scoped.
 
-use std::{collections::HashMap, sync::Mutex};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Mutex,
+};
 
 use kube::{
     Api, Discovery,
     api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams},
 };
-use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{Cluster, eventually};
+use super::Cluster;
+use crate::{condition, eventually, json::text};
 
 /// What discovery last said, by kind.
 #[derive(Default)]
-pub(crate) struct Kinds(Mutex<HashMap<String, ApiResource>>);
-
-/// An object's condition of the given type, or `null`.
-pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
-    let mut conditions = object["status"]["conditions"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    conditions
-        .find(|condition| condition["type"] == kind)
-        .unwrap_or(&Value::Null)
-}
-
-/// The non-empty documents of a YAML 1.2 stream. For other people's manifests, ask kubectl.
-pub fn documents(yaml: &str) -> Vec<Value> {
-    serde_yaml::Deserializer::from_str(yaml)
-        .map(|document| Value::deserialize(document).expect("valid YAML"))
-        .filter(|document| !document.is_null())
-        .collect()
-}
+pub(super) struct Kinds(Mutex<HashMap<String, ApiResource>>);
 
 fn to_json(object: DynamicObject) -> Value {
     serde_json::to_value(object).expect("it came from JSON")
@@ -58,6 +42,19 @@ impl Cluster {
         self.try_get(kind, key)
             .await
             .unwrap_or_else(|| panic!("{kind} {key} does not exist"))
+    }
+
+    /// Whether an object is there and not being deleted.
+    pub async fn exists(&self, kind: &str, key: &str) -> bool {
+        let object = self.try_get(kind, key).await;
+        object.is_some_and(|it| it["metadata"]["deletionTimestamp"].is_null())
+    }
+
+    pub async fn pod_uids(&self, selector: &str) -> BTreeSet<String> {
+        let pods = self.list("Pod", selector).await;
+        pods.iter()
+            .map(|it| text(&it["metadata"]["uid"]).into())
+            .collect()
     }
 
     pub async fn uid(&self, kind: &str, key: &str) -> String {
@@ -178,7 +175,8 @@ impl Cluster {
         .await
     }
 
-    async fn api(&self, kind: &str, namespace: Option<&str>) -> Api<DynamicObject> {
+    /// A client for a kind, in one namespace or in all.
+    pub async fn api(&self, kind: &str, namespace: Option<&str>) -> Api<DynamicObject> {
         self.scoped(&self.resource(kind).await, namespace)
     }
 

@@ -1,5 +1,12 @@
 //! The cluster of one test: how it is started, restarted and, after a failure, described.
 
+mod audit;
+mod commands;
+mod deploy;
+mod installation;
+mod objects;
+mod operator;
+
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -11,12 +18,16 @@ use kube::Client;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
+use self::objects::Kinds;
+pub use self::{
+    audit::{AuditEvent, Mark},
+    installation::{Installation, Manifests, inline, installation, with_spec},
+    operator::{OPERATOR_NAMESPACE, Operator, OperatorBuilder},
+};
 use crate::{
-    RealNodes, SimulatedNodes, condition,
+    Proxy, RealNodes, SimulatedNodes, condition,
     control_plane::{ControlPlane, RateLimits},
-    eventually,
-    objects::Kinds,
-    pki,
+    eventually, pki,
     process::{Sandbox, read_log, tail},
     programs, real, skip,
 };
@@ -24,11 +35,11 @@ use crate::{
 /// A control plane and its nodes, named `node-1`, `node-2` and so on. All of it goes when this is dropped.
 pub struct Cluster {
     nodes: Nodes,
-    pub(crate) control_plane: ControlPlane,
-    pub(crate) kinds: Kinds,
-    pub(crate) crd_installed: OnceCell<()>,
-    pub(crate) operators_started: AtomicUsize,
-    pub(crate) sandbox: Arc<Sandbox>,
+    control_plane: ControlPlane,
+    kinds: Kinds,
+    crd_installed: OnceCell<()>,
+    operators_started: AtomicUsize,
+    sandbox: Arc<Sandbox>,
 }
 
 enum Nodes {
@@ -40,7 +51,7 @@ enum Nodes {
 #[must_use]
 pub struct ClusterBuilder {
     nodes: usize,
-    node_grace: Option<Duration>,
+    node_grace: Duration,
     rate_limits: RateLimits,
     cni: bool,
 }
@@ -51,10 +62,10 @@ impl ClusterBuilder {
         self
     }
 
-    /// How long a silent node stays Ready. By default 8 s, or a second for every four nodes if that
-    /// is longer, as the heartbeats of a large fleet would take all the CPU.
+    /// How long a silent node stays Ready. By default longer than any test, so that a busy machine
+    /// makes no node look dead. A test that calls [`Cluster::stop_node`] needs a few seconds.
     pub fn node_grace(mut self, grace: Duration) -> Self {
-        self.node_grace = Some(grace);
+        self.node_grace = grace;
         self
     }
 
@@ -74,10 +85,10 @@ impl ClusterBuilder {
     pub async fn start(self) -> Cluster {
         let sandbox = Arc::new(Sandbox::new());
         let control_plane =
-            ControlPlane::start(sandbox.clone(), self.grace(), self.rate_limits).await;
+            ControlPlane::start(sandbox.clone(), self.node_grace, self.rate_limits).await;
         let kubelet = control_plane.kubeconfig_for("simulated-kubelet", Some("system:masters"));
         let nodes =
-            SimulatedNodes::start(pki::client(&kubelet).await, self.nodes, self.grace()).await;
+            SimulatedNodes::start(pki::client(&kubelet).await, self.nodes, self.node_grace).await;
         self.finish(sandbox, control_plane, Nodes::Simulated(nodes))
             .await
     }
@@ -89,17 +100,12 @@ impl ClusterBuilder {
         }
         let sandbox = Arc::new(Sandbox::new());
         let control_plane =
-            ControlPlane::start(sandbox.clone(), self.grace(), self.rate_limits).await;
+            ControlPlane::start(sandbox.clone(), self.node_grace, self.rate_limits).await;
         let nodes = RealNodes::start(sandbox.clone(), &control_plane, self.nodes, self.cni).await;
         Some(
             self.finish(sandbox, control_plane, Nodes::Real(nodes))
                 .await,
         )
-    }
-
-    fn grace(&self) -> Duration {
-        self.node_grace
-            .unwrap_or(Duration::from_secs((self.nodes as u64 / 4).max(8)))
     }
 
     async fn finish(
@@ -149,7 +155,7 @@ impl Cluster {
     pub fn builder() -> ClusterBuilder {
         ClusterBuilder {
             nodes: 2,
-            node_grace: None,
+            node_grace: Duration::from_secs(3600),
             rate_limits: RateLimits::Lifted,
             cni: true,
         }
@@ -195,6 +201,11 @@ impl Cluster {
             &format!("users/{user}"),
             self.control_plane.kubeconfig_for(user, None),
         )
+    }
+
+    /// A fault proxy that forwards as `user`.
+    pub async fn proxy(&self, user: &str) -> Proxy {
+        Proxy::start(pki::client(&self.control_plane.kubeconfig_for(user, None)).await).await
     }
 
     /// A folder that goes with the cluster.

@@ -5,9 +5,8 @@ use std::{ffi::OsStr, fs, ops::Deref, path::Path, sync::atomic::Ordering};
 use kube::client::Body;
 use serde_json::{Value, json};
 
-use crate::{
-    Cluster, Invocation, Port, Process, Proxy, condition, documents, eventually, pki, repository,
-};
+use super::Cluster;
+use crate::{Invocation, Port, Process, Proxy, condition, documents, eventually, pki, repository};
 
 /// Where the operator keeps its Lease and revisions.
 pub const OPERATOR_NAMESPACE: &str = "holdfast-system";

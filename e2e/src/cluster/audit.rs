@@ -11,7 +11,8 @@ use std::{
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::{Cluster, OPERATOR_NAMESPACE, eventually};
+use super::{Cluster, OPERATOR_NAMESPACE};
+use crate::eventually;
 
 const BARRIER: &str = "/version?audit-barrier=";
 

@@ -1,4 +1,4 @@
-//! A rollout across a large fleet, beside the native RollingUpdate with the same budget.
+//! A rollout across many nodes, beside the native RollingUpdate with the same budget.
 
 use std::{
     collections::BTreeSet,
@@ -6,7 +6,7 @@ use std::{
 };
 
 use holdfast_e2e::{
-    AuditEvent, Cluster, RateLimits, Sample, condition, eventually_within, installation, is_current,
+    AuditEvent, Cluster, RateLimits, Sample, condition, eventually_within, is_current,
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -15,7 +15,7 @@ use super::figures::{Samples, row};
 use crate::tool::writes_add_on;
 
 const ROUNDS: usize = 3;
-const AGENT: &str = "sample/sample-node";
+const DAEMON_SET: &str = "sample/sample-node";
 /// How long a simulated pod takes to start.
 const POD_START: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -128,10 +128,11 @@ async fn measure(nodes: usize, limits: RateLimits, figures: &mut Figures) {
 }
 
 async fn upgrade(cluster: &Cluster, release: &Sample) {
-    let mut wanted = installation("sample", &release.yaml());
-    wanted["spec"]["adopt"] = json!("Unowned");
-    wanted["spec"]["upgrade"] = json!({"nodes": {"soak": "0s"}});
-    cluster.apply(&wanted).await;
+    let adopt = json!({"adopt": "Unowned"});
+    cluster
+        .installation("sample")
+        .release_with(release, adopt)
+        .await;
     wait(cluster, "Installation", "sample", |it| {
         condition(it, "Ready")["status"] == "True"
     })
@@ -140,7 +141,7 @@ async fn upgrade(cluster: &Cluster, release: &Sample) {
 
 async fn wait_rolled(cluster: &Cluster, nodes: usize) {
     let counters = ["updatedNumberScheduled", "numberAvailable"];
-    wait(cluster, "DaemonSet", AGENT, |it| {
+    wait(cluster, "DaemonSet", DAEMON_SET, |it| {
         counters.iter().all(|name| it["status"][name] == nodes)
     })
     .await;
@@ -163,14 +164,14 @@ fn most_unavailable(audit: &[AuditEvent], old: &[Value]) -> usize {
         .iter()
         .filter_map(|it| it["metadata"]["name"].as_str())
         .collect();
-    let agents =
+    let node_pods =
         || (audit.iter()).filter(|it| it.name.starts_with("sample-node-") && it.succeeded());
-    let stops = agents().filter(|it| it.verb == "delete" && running.remove(&*it.name));
+    let stops = node_pods().filter(|it| it.verb == "delete" && running.remove(&*it.name));
     let mut steps: Vec<_> = stops.map(|it| (it.received, 1)).collect();
     assert!(running.is_empty(), "{running:?} were never deleted");
     // A new pod may draw the name of an old one, whose last event was its delete.
     let mut seen = BTreeSet::new();
-    let starts = (agents().rev())
+    let starts = (node_pods().rev())
         .filter(|it| it.verb == "delete" || it.subresource == "status")
         .filter(|it| seen.insert(&it.name) && it.subresource == "status");
     steps.extend(starts.map(|it| (it.received, -1)));
