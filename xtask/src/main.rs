@@ -6,6 +6,8 @@ mod codegen;
 mod compare;
 mod demo;
 mod image;
+#[cfg(test)]
+mod imports;
 mod mutants;
 mod picture;
 mod test;
