@@ -18,7 +18,8 @@ use self::modules::{Crate, ModulePath};
 fn circles(root: &Path) -> Result<Vec<String>> {
     let modules = modules::read(root)?;
     let imports = imports_between_siblings(&modules);
-    let graph: DiGraphMap<_, (), RandomState> = imports.keys().map(|(from, to)| (from, to)).collect();
+    let graph: DiGraphMap<_, (), RandomState> =
+        imports.keys().map(|(from, to)| (from, to)).collect();
     let circles = kosaraju_scc(&graph).into_iter().filter(|it| it.len() > 1);
     let describe = |mut circle: Vec<&ModulePath>| {
         circle.sort();
