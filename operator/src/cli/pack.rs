@@ -95,7 +95,7 @@ impl Pack {
         let (secrets, plain): (Vec<_>, Vec<_>) = documents
             .into_iter()
             .map(|document| document.value)
-            .partition(|value| ObjectKey::of(value).class() == Kind::Secret);
+            .partition(may_be_a_secret);
         let (text, secret_size) = (stream(&plain), stream(&secrets).len());
         ensure!(
             text.len() + secret_size <= source::MAX_BYTES,
@@ -129,6 +129,16 @@ impl Pack {
         objects.push(installation);
         Ok(objects)
     }
+}
+
+/// Also true where the kind is mistyped. Of the core API's other kinds, only a ConfigMap has data.
+fn may_be_a_secret(object: &Value) -> bool {
+    let key = ObjectKey::of(object);
+    let has_data = ["data", "stringData"]
+        .iter()
+        .any(|it| object.get(it).is_some());
+    key.class() == Kind::Secret
+        || key.group.is_empty() && key.class() != Kind::ConfigMap && has_data
 }
 
 fn stream(values: &[Value]) -> String {

@@ -102,3 +102,9 @@ fn the_same_object_twice_is_refused_before_it_reaches_a_cluster() {
     let error = pack(&[object("ConfigMap", "a", ""), object("ConfigMap", "a", "")]).unwrap_err();
     assert!(error.to_string().contains("defined twice"));
 }
+
+#[test]
+fn a_secret_whose_kind_is_mistyped_is_not_put_inline() {
+    let packed = pack(&[object("Secert", "s", "aHVudGVyMg==")]).unwrap();
+    assert_eq!(kinds(&packed), ["Secret", "Installation"]);
+}

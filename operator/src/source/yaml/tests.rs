@@ -84,6 +84,13 @@ fn what_has_no_json_is_refused() {
 }
 
 #[test]
+fn two_objects_with_no_separator_are_refused_and_one_repeated_key_is_not() {
+    let object = |kind| format!("kind: {kind}\nmetadata: {{name: a}}\n");
+    assert!(values(&(object("Secret") + &object("ConfigMap"))).is_err());
+    assert_eq!(one(&(object("Secret") + "kind: Secret"))["kind"], "Secret");
+}
+
+#[test]
 fn a_character_may_straddle_the_parsers_buffers() {
     let text = "é€😀".repeat(10_000);
     assert_eq!(one(&format!("a: {text}")), json!({"a": text}));

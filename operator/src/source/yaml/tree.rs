@@ -174,9 +174,10 @@ impl<R: BufRead> Tree<'_, R> {
         }
     }
 
-    /// As in kubectl, the last of two equal keys wins, and `<<` overrides the keys before it.
+    /// As in kubectl, the last of two equal keys wins, and `<<` overrides the keys before it. But
+    /// two objects that run together are refused, as the first would be lost, and a Secret's data shown.
     fn map(&mut self, depth: usize, size: &mut Size) -> Result<Value, Syntax> {
-        let mut map = Map::new();
+        let (mut map, mut repeats) = (Map::new(), 0);
         loop {
             let key = match self.event()? {
                 EventData::MappingEnd => return Ok(map.into()),
@@ -191,7 +192,16 @@ impl<R: BufRead> Tree<'_, R> {
             match (key, self.entry(event, depth, size)?) {
                 (Some(key), value) => {
                     size.bytes += key.len();
-                    map.insert(key, value);
+                    let names_the_object =
+                        depth == 1 && ["kind", "metadata"].contains(&key.as_str());
+                    if map.insert(key, value).is_some() && names_the_object {
+                        repeats += 1;
+                    }
+                    if repeats > 1 {
+                        return Err(
+                            self.error("a second object begins above this line; put --- before it")
+                        );
+                    }
                 }
                 (None, Value::Object(merged)) => map.extend(merged),
                 (None, Value::Array(maps)) if written_out && maps.iter().all(Value::is_object) => {
