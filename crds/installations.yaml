@@ -644,7 +644,8 @@ spec:
                     default: Safe
                     description: |-
                       When an immutable field changes, whether the object is deleted and created again: `Never`,
-                      `Safe` (where that costs no more than an update of it would) or `Always`.
+                      `Safe` (where that costs no more than an update of it would) or `Always`. `Always` also allows a
+                      release that leaves out what is still needed, such as the pods of a Service.
                     enum:
                     - Never
                     - Safe
@@ -1062,8 +1063,8 @@ spec:
                     additionalProperties:
                       type: boolean
                     description: |-
-                      The add-on's webhooks that fail open, as they were down and in the way of a rollback. True for
-                      one whose pods have yet to serve; the others fail open until the rollback ends.
+                      The add-on's webhooks that fail open, as they were down and in the way of a rollback or a fix.
+                      True for one whose pods have yet to serve; the others fail open until the rollout ends.
                     type: object
                   podsMissing:
                     description: Since when a workload has lacked pods that its controller should have made.

@@ -139,8 +139,8 @@ pub struct Rollout {
     /// Since when a workload has lacked pods that its controller should have made.
     #[serde(skip_serializing_if = "is_default")]
     pub pods_missing: Option<Time>,
-    /// The add-on's webhooks that fail open, as they were down and in the way of a rollback. True for
-    /// one whose pods have yet to serve; the others fail open until the rollback ends.
+    /// The add-on's webhooks that fail open, as they were down and in the way of a rollback or a fix.
+    /// True for one whose pods have yet to serve; the others fail open until the rollout ends.
     #[serde(skip_serializing_if = "is_default")]
     pub failing_open: BTreeMap<String, bool>,
 }

@@ -39,7 +39,8 @@ pub struct Upgrade {
     pub deployment_strategy: DeploymentStrategy,
 
     /// When an immutable field changes, whether the object is deleted and created again: `Never`,
-    /// `Safe` (where that costs no more than an update of it would) or `Always`.
+    /// `Safe` (where that costs no more than an update of it would) or `Always`. `Always` also allows a
+    /// release that leaves out what is still needed, such as the pods of a Service.
     pub replace: Replace,
 
     /// How DaemonSets are rolled.

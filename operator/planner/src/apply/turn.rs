@@ -5,7 +5,7 @@ use crate::{
     Fact,
     context::{Context, Outcome, Step},
     daemonset,
-    kinds::{Turn, job, stateful_set, webhook::downtime},
+    kinds::{Turn, job, service, stateful_set, webhook::downtime},
     model::{
         labels,
         object::{Kind, ObjectKey},
@@ -33,7 +33,7 @@ pub fn take(ctx: &Context, goal: &Revision, staged: &Staged, open: bool) -> Fact
         kind if kind.has_replicas() => {
             match predecessor::of_replicas(ctx, goal, &desired.manifest)? {
                 Some(blocker) => Turn::Instead(Step::blocked(blocker)),
-                None => Turn::Apply(stateful_set::retaining_claims(ctx, desired)),
+                None => Turn::Apply(stateful_set::retaining_claims(ctx, desired)?),
             }
         }
         _ => Turn::Apply(desired),
@@ -57,6 +57,7 @@ fn wait(ctx: &Context, goal: &Revision, staged: &Staged, open: bool) -> Fact<Opt
         _ if is_at_goal(ctx, staged) => None,
         _ if !open => Some(Step::none()),
         Kind::DaemonSet => (!daemonset::may_follow(ctx, goal, &manifest.key)?).then(Step::none),
+        Kind::Service => service::awaits_its_pods(ctx, goal, manifest)?.then(Step::none),
         _ => downtime::await_pods(ctx, goal, manifest)?,
     })
 }

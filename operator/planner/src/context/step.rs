@@ -138,7 +138,7 @@ impl AddAssign for Step {
         self.warnings.extend(other.warnings);
         self.notes.extend(other.notes);
         self.wake = self.wake.into_iter().chain(other.wake).min();
-        self.retry |= other.retry;
+        self.retry = self.retry || other.retry;
         self.pull_pods = self.pull_pods.take().or(other.pull_pods);
     }
 }

@@ -21,6 +21,7 @@ use crate::{
         object::{Manifest, ObjectKey},
         revision::Revision,
         text::one_line,
+        warning,
     },
 };
 
@@ -143,6 +144,9 @@ impl Context<'_> {
             }
             Update::Revert => {
                 (status.failure, status.target) = (None, status.current.clone());
+                status
+                    .warnings
+                    .retain(|it| !warning::is_about_the_revision(it));
                 record_of(&mut status.revisions, &status.target)
                     .for_each(|it| it.needed = Needed::Whole);
                 begin_rollout(status, &now);
@@ -185,7 +189,12 @@ impl Context<'_> {
             }
             Update::Retried => {
                 ledger.retry = self.world.installation.mark(labels::RETRY).map(Into::into);
-                rollout.for_each(|it| it.progressed = Some(now.clone()));
+                for rollout in rollout {
+                    rollout.progressed = Some(now.clone());
+                    if status.current.is_none() {
+                        rollout.failing_open.clear();
+                    }
+                }
             }
 
             Update::Progress { most, at } => {

@@ -144,3 +144,23 @@ pub fn is_left_unserved(
         && node.is_some_and(|node| !ctx.is_fresh(node.created))
         && !pods.any(|it| it.set_aside_from.is_some() && it.node == *name)
 }
+
+/// The DaemonSets with pods that `next` drops. If it brings a new one, that is [`renamed`].
+pub fn dropped<'a>(
+    ctx: &Context,
+    base: &'a Revision,
+    next: &Revision,
+) -> impl Iterator<Item = &'a Manifest> {
+    let is_only_in = |key: &ObjectKey, other: &Revision| {
+        key.class() == Kind::DaemonSet && !other.objects.contains_key(key)
+    };
+    let brings_one = next.objects.keys().any(|key| is_only_in(key, base));
+    let has_pods = |key| {
+        ctx.live(key)
+            .is_some_and(|live| live.workload().is_some_and(|it| it.desired > 0))
+    };
+    let dropped = base
+        .workloads()
+        .filter(|old| !brings_one && is_only_in(&old.key, next) && has_pods(&old.key));
+    Vec::from_iter(dropped).into_iter()
+}

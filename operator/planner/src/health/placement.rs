@@ -23,6 +23,17 @@ pub fn untolerated<'a>(spec: &Value, node: &'a Node) -> Option<&'a Taint> {
     })
 }
 
+/// Whether a pod spec picks its nodes, and leaves it to the scheduler to keep it off cordoned ones.
+pub fn is_confined(spec: &Value) -> bool {
+    let passes_a_cordon = spec.items("/tolerations").iter().any(|it| {
+        ["", "node.kubernetes.io/unschedulable"].contains(&it.text("/key"))
+            && ["", "NoSchedule"].contains(&it.text("/effect"))
+    });
+    let picks =
+        !spec.strings("/nodeSelector").is_empty() || !spec.items(references::NODE_TERMS).is_empty();
+    picks && !passes_a_cordon && spec.text("/nodeName").is_empty()
+}
+
 /// Whether a node could run such a pod if it had no other.
 pub fn could_take(live: &Live, spec: &Value) -> bool {
     let asks = |resource| quantity::of_pod(spec, "requests", resource);

@@ -9,6 +9,7 @@ pub mod pod;
 pub mod rbac;
 mod replicas;
 pub mod secret;
+pub mod service;
 pub mod service_account;
 pub mod stateful_set;
 pub mod webhook;

@@ -6,7 +6,8 @@ use crate::model::{
     desired::Desired,
     digest::Digest,
     labels,
-    object::{Manifest, json::Json},
+    object::{Kind, Manifest, ObjectKey, json::Json},
+    revision::Revision,
 };
 
 /// Adds what the `olds` of a role or binding grant and it does not.
@@ -84,4 +85,26 @@ fn joined<'a>(first: &[Value], more: impl Iterator<Item = &'a [Value]>) -> Vec<V
         }
     }
     items
+}
+
+/// The roles that a revision's bindings grant to a ServiceAccount by name.
+pub fn roles_of(revision: &Revision, account: &ObjectKey) -> impl Iterator<Item = ObjectKey> {
+    let grants = |binding: &&Manifest| {
+        binding.body().items("/subjects").iter().any(|subject| {
+            let namespace = subject["namespace"]
+                .as_str()
+                .unwrap_or(&binding.key.namespace);
+            subject["kind"] == "ServiceAccount"
+                && Kind::ServiceAccount.key(namespace, subject.text("/name")) == *account
+        })
+    };
+    let bindings = revision
+        .manifests()
+        .filter(|it| it.key.class().is_binding());
+    bindings
+        .filter(grants)
+        .map(|binding| match role_of(binding) {
+            ("Role", name) => Kind::Role.key(&binding.key.namespace, name),
+            (_, name) => Kind::ClusterRole.key("", name),
+        })
 }

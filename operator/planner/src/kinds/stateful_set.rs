@@ -1,12 +1,14 @@
 //! A StatefulSet's claims outlive it (P6), and its stuck pods are replaced.
 
+use std::sync::Arc;
+
 use holdfast_crds::Needed;
 use serde_json::json;
 
 use crate::{
-    Write,
+    Fact, Write,
     context::Context,
-    health::WorkloadPod,
+    health::{WorkloadPod, pods},
     model::{
         desired::Desired,
         object::{Kind, ObjectKey, json::Json},
@@ -14,30 +16,45 @@ use crate::{
     },
 };
 
-/// A StatefulSet that Holdfast scales down keeps the claims of the pods that go (P6). Its own policy
-/// comes back once they have gone, and is then no longer applied to those claims.
-pub fn retaining_claims(ctx: &Context, desired: Desired) -> Desired {
+/// A StatefulSet whose replicas or ordinals Holdfast changes keeps the claims of the pods that go (P6).
+/// Its own policy comes back once they have gone, and is then no longer applied to those claims.
+pub fn retaining_claims(ctx: &Context, desired: Desired) -> Fact<Desired> {
     let body = desired.manifest.body();
-    let Some(live) = ctx
+    let live = ctx
         .live(&desired.manifest.key)
-        .filter(|_| body.text(WHEN_SCALED) == "Delete")
+        .filter(|_| body.text(WHEN_SCALED) == "Delete");
+    let Some((live, set)) = live
+        .as_ref()
+        .and_then(|live| Some((live, live.workload()?)))
     else {
-        return desired;
-    };
-    let Some(set) = live.workload() else {
-        return desired;
+        return Ok(desired);
     };
     let replicas = match body.at("/spec/replicas").as_u64() {
         _ if desired.ignored.contains("/spec/replicas") => set.desired,
         Some(replicas) => replicas as usize,
-        None if desired.is_origin_of(&live) => set.desired,
+        None if desired.is_origin_of(live) => set.desired,
         None => 1,
     };
     let is_shrinking = !set.scales_claims && (!set.observed || set.total > set.desired);
-    match replicas < set.desired || is_shrinking {
+    let mut retains = replicas < set.desired || is_shrinking;
+    if !retains && (!set.scales_claims || !desired.is_origin_of(live)) {
+        let first = body.count("/spec/ordinals/start");
+        let goes = |pod: &Arc<Live>| {
+            split_ordinal(&pod.key.name)
+                .is_some_and(|(_, it)| !(first..first + replicas).contains(&it))
+        };
+        retains = pods::running(ctx, &desired.manifest)?.iter().any(goes);
+    }
+    Ok(match retains {
         true => desired.edited(|body| body.set(WHEN_SCALED, "Retain")),
         false => desired,
-    }
+    })
+}
+
+/// The name of a pod or a claim without its ordinal, and the ordinal.
+fn split_ordinal(name: &str) -> Option<(&str, usize)> {
+    let (stem, ordinal) = name.rsplit_once('-')?;
+    Some((stem, ordinal.parse().ok()?))
 }
 
 /// The writes that must have taken effect before it can be deleted and leave its claims, if any must.
@@ -56,10 +73,7 @@ pub fn release_claims(live: &Live) -> Option<Vec<Write>> {
 
 /// Whether one of the add-on's StatefulSets has made a claim, which is then named `TEMPLATE-SET-ORDINAL`.
 pub fn has_made(ctx: &Context, key: &ObjectKey) -> bool {
-    let stem = key
-        .name
-        .rsplit_once('-')
-        .filter(|(_, ordinal)| ordinal.parse::<u32>().is_ok());
+    let stem = split_ordinal(&key.name);
     let Some((stem, _)) = stem.filter(|_| key.class() == Kind::PersistentVolumeClaim) else {
         return false;
     };

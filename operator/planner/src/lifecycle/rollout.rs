@@ -10,8 +10,8 @@ use super::{
 use crate::{
     Blocker, Fact,
     apply::desired_state,
-    context::{Context, Step, Update},
-    kinds::webhook::downtime,
+    context::{Context, Outcome, Step, Update},
+    kinds::webhook::{downtime, probe},
     model::{
         revision::Revision,
         time::{duration, later},
@@ -43,9 +43,9 @@ fn next(ctx: &Context, goal: &Revision, checks_images: bool) -> Fact<Step> {
             .and(step)
             .and(downtime::limit(ctx, goal)?);
     }
-    step += downtime::review(ctx, goal, &step.blockers)?;
+    step += downtime::review(ctx, goal, &step.blockers)?.and(probe::unlock(ctx, goal)?);
     if !step.changes_course() {
-        step = assess(ctx, &round, step);
+        step = assess(ctx, goal, &round, step)?;
     }
     if let Some(health) = round.health.as_ref().filter(|_| !step.changes_course()) {
         let widened = desired_state::widened_keys(goal, &round.desired_state);
@@ -63,28 +63,28 @@ fn next(ctx: &Context, goal: &Revision, checks_images: bool) -> Fact<Step> {
 }
 
 /// Adds to a round's step whether the rollout has ended, one way or the other.
-fn assess(ctx: &Context, round: &Round, step: Step) -> Step {
+fn assess(ctx: &Context, goal: &Revision, round: &Round, mut step: Step) -> Fact<Step> {
     let Some(rollout) = ctx
         .status
         .rollout
         .as_ref()
         .filter(|_| ctx.allows().advances)
     else {
-        return step;
+        return Ok(step);
     };
-    if round.is_complete(&step) {
-        return step.and(Update::Complete);
+    let is_complete = round.is_complete(&step);
+    let webhooks = probe::verify(ctx, goal, is_complete, &step.blockers)?;
+    if is_complete && webhooks.outcome == Outcome::Settled {
+        return Ok(step.and(Update::Complete));
     }
+    step += webhooks;
     let step = keep_time(ctx, rollout, round, &step).and(step);
-    match step
+    let failure = step
         .blockers
         .iter()
-        .find(|it| it.is_failure() && ctx.allows().verifies)
-        .map(Blocker::to_string)
-    {
-        Some(cause) => step.and(Update::Fail(cause)),
-        None => step,
-    }
+        .find(|it| it.is_failure() && ctx.allows().verifies);
+    let failure = failure.map(|cause| Update::Fail(cause.to_string()));
+    Ok(step.and(Step::from_iter(failure)))
 }
 
 /// Notes progress, and reports its lack once `upgrade.timeout` has passed.

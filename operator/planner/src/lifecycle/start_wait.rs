@@ -198,6 +198,7 @@ impl Rolled<'_> {
         let cause = summary
             .trouble
             .clone()
+            .or(summary.init.clone().filter(|_| !summary.creating))
             .or(warning)
             .or(summary.init.clone())
             .unwrap_or("it is not ready".into());

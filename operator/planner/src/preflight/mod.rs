@@ -3,6 +3,7 @@
 mod dry_run;
 pub mod empty_files;
 mod existing;
+mod omissions;
 mod pod_trials;
 pub mod pull;
 mod pull_pod;
@@ -13,19 +14,27 @@ mod rights;
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use holdfast_crds::Needed;
-use jiff::Timestamp;
+use holdfast_crds::{Needed, Replace};
+use jiff::{SignedDuration, Timestamp};
 
-use self::{dry_run::Trial, existing::Existing, pull::PullResult};
+use self::{dry_run::Trial, existing::Existing, omissions::Omission, pull::PullResult};
 use crate::{
     Blocker, Fact, FullObject, all,
     apply::{adopt, desired_state},
-    context::{Context, Step, Update},
+    context::{Context, Outcome, Step, Update},
     daemonset::coverage,
     kinds::{config, crd, deployment, secret},
-    model::{object::ObjectKey, revision::Revision, warning},
+    model::{
+        object::{Kind, ObjectKey},
+        revision::Revision,
+        time::later,
+        warning,
+    },
     removal::volumes,
 };
+
+/// A refusal that comes after Expand fails the upgrade once it has stood for this long.
+const REFUSED_LATE: SignedDuration = SignedDuration::from_secs(30);
 
 pub struct Report {
     /// The revision, with the marks that restart workloads whose config it edits.
@@ -158,7 +167,40 @@ pub fn check(ctx: &Context, wanted: &Revision) -> Fact<Report> {
         );
         report.findings.extend(nodes?.into_iter().chain(volumes?));
     }
+    if let Some(base) = running {
+        let (refusals, doubts) = side_effects(ctx, base, wanted)?;
+        report.findings.extend(refusals);
+        report.warnings.extend(doubts);
+    }
     Ok(report)
+}
+
+/// What the release would break with no pod failing, as findings and as warnings. It may be meant, so
+/// `upgrade.replace: Always` lets it through.
+fn side_effects(
+    ctx: &Context,
+    base: &Revision,
+    next: &Revision,
+) -> Fact<(Vec<String>, Vec<String>)> {
+    let changed = next
+        .manifests()
+        .filter_map(|new| Some((base.objects.get(&new.key).filter(|old| *old != new)?, new)));
+    let crds = changed.filter(|(_, new)| new.key.class() == Kind::CustomResourceDefinition);
+    let lost = all(crds.map(|(old, new)| crd::dropped_field_in_use(ctx, old, new)))?;
+    let lost = lost.into_iter().flatten().map(|what| Omission {
+        what,
+        is_definite: true,
+    });
+    let (mut findings, mut warnings) = (Vec::new(), Vec::new());
+    for Omission { what, is_definite } in omissions::of(ctx, base, next).into_iter().chain(lost) {
+        match is_definite && ctx.spec.upgrade.replace != Replace::Always {
+            true => findings.push(format!(
+                "{what}; correct the release, or set upgrade.replace: Always to allow it"
+            )),
+            false => warnings.push(warning::from_preflight(what)),
+        }
+    }
+    Ok((findings, warnings))
 }
 
 /// The checks that had to wait for this revision's own objects. They come before any pod stops. There
@@ -167,8 +209,23 @@ pub fn after_expand(ctx: &Context, goal: &Revision, is_busy: bool) -> Fact<Step>
     if !ctx.allows().verifies || ctx.status.rollout.as_ref().is_some_and(|it| it.pulled) {
         return Ok(Step::none());
     }
-    if let Some(blocker) = pod_trials::after_expand(ctx, goal)? {
-        return Ok(Step::blocked(blocker).retrying());
+    let step = late_checks(ctx, goal, is_busy)?;
+    let Some(refusal @ Blocker::Preflight(_)) = step.blockers.first().cloned() else {
+        return Ok(step);
+    };
+    // Expand has written config and rules that the running pods were not made for, so that must not last.
+    let due = later(ctx.progressed().unwrap_or(ctx.now), REFUSED_LATE);
+    let (timeout, cause) = (format!("{REFUSED_LATE:#}"), Box::new(refusal));
+    Ok(match ctx.now < due {
+        true => step.and(Step::wake_at(due)),
+        false => Step::blocked(Blocker::TimedOut { timeout, cause }).and(step),
+    })
+}
+
+fn late_checks(ctx: &Context, goal: &Revision, is_busy: bool) -> Fact<Step> {
+    let pods = pod_trials::after_expand(ctx, goal)?;
+    if pods.outcome != Outcome::Settled {
+        return Ok(pods);
     }
     if is_busy {
         return Ok(Step::blocked(Blocker::CheckingImages));

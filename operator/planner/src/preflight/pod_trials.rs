@@ -1,4 +1,4 @@
-//! Tries the pods of an upgrade's changed workloads before any old pod stops (P3).
+//! Tries the pods of an upgrade's workloads before any old pod stops (P3).
 
 use std::collections::BTreeSet;
 
@@ -7,19 +7,23 @@ use serde_json::Value;
 
 use super::{quota, required};
 use crate::{
-    Blocker, Fact, all,
-    context::Context,
+    Blocker, Fact, ListWatch, all,
+    context::{Context, Step},
     daemonset::coverage,
+    health::placement,
     kinds::pod,
     model::{
         object::{Kind, Manifest, ObjectKey, json::Json, references},
+        observed::Strategy,
         revision::Revision,
         time::later,
         warning,
     },
 };
 
-/// Admission learns of a new class or a namespace's new label by a watch.
+/// Admission learns of a new rule by a watch, so until then a pod that passes shows nothing.
+const TAKING_EFFECT: SignedDuration = SignedDuration::from_secs(3);
+/// Nor does one that is refused, for longer: it may lack a class or an account that is on its way.
 const SETTLING: SignedDuration = SignedDuration::from_secs(5);
 
 #[derive(Default)]
@@ -30,19 +34,39 @@ pub struct PodReport {
     pub later: bool,
 }
 
-fn changed<'a>(ctx: &Context, base: &Revision, next: &'a Revision) -> Vec<&'a Manifest> {
-    let template = |workload: &Manifest| workload.body().at("/spec/template").clone();
-    let replicas = |workload: &Manifest| workload.body().at("/spec/replicas").as_u64();
-    let makes_pods = |new: &&Manifest| {
-        let is_same =
-            |old: &Manifest| template(old) == template(new) && replicas(old) >= replicas(new);
-        // One that has no node or no replica makes none.
+/// The workloads that get new pods, and those whose pods the revision's own rules may refuse.
+fn affected<'a>(ctx: &Context, base: &Revision, next: &'a Revision) -> Vec<&'a Manifest> {
+    let is_affected = |new: &&Manifest| {
+        // One that has no node or no replica makes no pod.
         let is_idle = replicas(new) == Some(0) || coverage::has_no_node(ctx, &new.key);
-        !is_idle
-            && (!base.objects.get(&new.key).is_some_and(is_same)
-                || base.config_marks.get(&new.key) != next.config_marks.get(&new.key))
+        let has_new_rules = || {
+            new.key.class() != Kind::Job
+                && brought(base, next, new)
+                    .iter()
+                    .any(|key| is_rule(key) && next.objects.contains_key(key))
+        };
+        !is_idle && (gets_new_pods(base, next, new) || has_new_rules())
     };
-    next.workloads().filter(makes_pods).collect()
+    next.workloads().filter(is_affected).collect()
+}
+
+fn replicas(workload: &Manifest) -> Option<u64> {
+    workload.body().at("/spec/replicas").as_u64()
+}
+
+fn gets_new_pods(base: &Revision, next: &Revision, new: &Manifest) -> bool {
+    let is_same = |old: &Manifest| {
+        old.body().at("/spec/template") == new.body().at("/spec/template")
+            && replicas(old) >= replicas(new)
+    };
+    !base.objects.get(&new.key).is_some_and(is_same)
+        || base.config_marks.get(&new.key) != next.config_marks.get(&new.key)
+}
+
+/// Whether it judges pods from Expand on. A Namespace does so by its Pod Security labels.
+fn is_rule(key: &ObjectKey) -> bool {
+    key.class() == Kind::Namespace
+        || key.class().is_admission() && !key.class().is_webhook_or_api_service()
 }
 
 /// What the revision changes of all that admission looks at for a workload's pods.
@@ -77,7 +101,7 @@ fn brought(base: &Revision, next: &Revision, workload: &Manifest) -> Vec<ObjectK
 }
 
 pub fn check(ctx: &Context, base: &Revision, next: &Revision) -> Fact<PodReport> {
-    let workloads = changed(ctx, base, next);
+    let workloads = affected(ctx, base, next);
     let reports = all(workloads.iter().map(|workload| {
         let brought = brought(base, next, workload);
         // Which account a pod has makes no difference to the limits that it has to keep.
@@ -93,7 +117,16 @@ pub fn check(ctx: &Context, base: &Revision, next: &Revision) -> Fact<PodReport>
             later: !brought.is_empty(),
             ..PodReport::default()
         };
-        let missing = missing(ctx, base, next, workload, &mut report);
+        let missing = match gets_new_pods(base, next, workload) {
+            true => missing(ctx, base, next, workload, &mut report).and_then(|()| {
+                let stranded = cordoned_out(ctx, next, workload)?;
+                report
+                    .findings
+                    .extend(stranded.map(|what| (workload.key.clone(), what)));
+                Ok(())
+            }),
+            false => Ok(()),
+        };
         if let Some(trial) = trial {
             try_pod(ctx, next, &trial, &mut report)?;
         }
@@ -113,34 +146,48 @@ pub fn check(ctx: &Context, base: &Revision, next: &Revision) -> Fact<PodReport>
 }
 
 /// Tries the pods that needed the revision's own objects, which are now there.
-pub fn after_expand(ctx: &Context, goal: &Revision) -> Fact<Option<Blocker>> {
+pub fn after_expand(ctx: &Context, goal: &Revision) -> Fact<Step> {
     let Some(base) = ctx.current() else {
-        return Ok(None);
+        return Ok(Step::none());
     };
     let mut report = PodReport::default();
-    for workload in changed(ctx, &base, goal) {
+    for workload in affected(ctx, &base, goal) {
         let brought = brought(&base, goal, workload);
         // A rule that the revision drops is still in force.
-        let lifts_a_rule = brought
-            .iter()
-            .any(|key| key.class().is_admission() && !goal.objects.contains_key(key));
-        if !brought.is_empty() && !lifts_a_rule {
-            try_pod(ctx, goal, workload, &mut report)?;
+        if brought.is_empty()
+            || brought
+                .iter()
+                .any(|key| key.class().is_admission() && !goal.objects.contains_key(key))
+        {
+            continue;
         }
+        for key in brought
+            .iter()
+            .filter(|key| is_rule(key) && goal.objects.contains_key(key))
+        {
+            let due = ctx
+                .live(key)
+                .and_then(|live| Some(later(live.applied?, TAKING_EFFECT)));
+            if let Some(due) = due.filter(|due| ctx.now < *due) {
+                return Ok(
+                    Step::blocked(Blocker::waiting(key, "it has just been written"))
+                        .and(Step::wake_at(due)),
+                );
+            }
+        }
+        try_pod(ctx, goal, workload, &mut report)?;
     }
     let is_settled = ctx
         .progressed()
         .is_some_and(|at| ctx.now >= later(at, SETTLING));
+    let findings = report
+        .findings
+        .iter()
+        .map(|(key, what)| format!("{key}: {what}"));
     Ok(match report.findings.first() {
-        None => None,
-        Some((key, what)) if !is_settled => Some(Blocker::waiting(key, what)),
-        Some(_) => Some(Blocker::Preflight(
-            report
-                .findings
-                .iter()
-                .map(|(key, what)| format!("{key}: {what}"))
-                .collect(),
-        )),
+        None => Step::none(),
+        Some((key, what)) if !is_settled => Step::blocked(Blocker::waiting(key, what)).retrying(),
+        Some(_) => Step::blocked(Blocker::Preflight(findings.collect())),
     })
 }
 
@@ -202,4 +249,26 @@ fn missing(
             .push(warning::from_preflight(format_args!("{key}: {what}"))),
     }
     Ok(())
+}
+
+/// Says so if a workload stops its pods before it makes new ones, and those would have no node.
+fn cordoned_out(ctx: &Context, next: &Revision, workload: &Manifest) -> Fact<Option<String>> {
+    let spec = workload.pod_spec().unwrap_or(&Value::Null);
+    let stops_first = workload.key.class() == Kind::StatefulSet
+        || Strategy::of(ctx.desired(next, workload).manifest.body()) == Strategy::Recreate;
+    let serves = ctx.live(&workload.key).is_some_and(|live| {
+        live.workload()
+            .is_some_and(|it| it.looks_healthy && it.desired > 0)
+    });
+    if !(stops_first && serves && placement::is_confined(spec)) {
+        return Ok(None);
+    }
+    let nodes = ctx.facts.watch(&ListWatch::all(Kind::Node))?;
+    let fitting = Vec::from_iter(nodes.values().filter(|it| placement::could_take(it, spec)));
+    let are_cordoned = fitting
+        .iter()
+        .all(|it| it.node().is_some_and(|it| it.cordoned));
+    Ok(fitting.first().filter(|_| are_cordoned).map(|node| {
+        format!("its pods would stop and not come back, as every node that fits them is cordoned, such as {}", node.key.name)
+    }))
 }

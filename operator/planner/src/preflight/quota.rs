@@ -1,6 +1,9 @@
 //! Whether a namespace's quotas have room for an upgrade's pods, once the old ones have gone.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
@@ -70,7 +73,7 @@ fn running(ctx: &Context, workload: &Manifest) -> Fact<(Value, usize)> {
     ))
 }
 
-/// `changed` has the workloads of `next` that get new pods.
+/// `changed` has the workloads of `next` whose pods must fit.
 pub fn findings(
     ctx: &Context,
     base: &Revision,
@@ -83,8 +86,12 @@ pub fn findings(
         .iter()
         .map(|it| ctx.list_served(Kind::ResourceQuota, it)))?;
     let mut findings = Vec::new();
-    for live in quotas.iter().flat_map(|quotas| quotas.values()) {
-        let key = &live.key;
+    let existing: BTreeMap<_, _> = quotas.iter().flat_map(|quotas| quotas.iter()).collect();
+    let brought = next
+        .objects
+        .keys()
+        .filter(|key| key.class() == Kind::ResourceQuota && namespaces.contains(&key.namespace));
+    for key in BTreeSet::from_iter(existing.keys().copied().chain(brought)) {
         if base.objects.contains_key(key) && !next.objects.contains_key(key) {
             continue;
         }
@@ -94,7 +101,9 @@ pub fn findings(
                     || changed.iter().any(|it| it.key == old.key))
         };
         let (quota, old) = (
-            ctx.body_of(live),
+            existing
+                .get(key)
+                .map_or(Ok(Arc::default()), |live| ctx.body_of(live)),
             all(base.workloads().filter(goes).map(|it| running(ctx, it))),
         );
         let (quota, old) = (quota?, old?);

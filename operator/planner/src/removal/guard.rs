@@ -3,6 +3,7 @@
 //! It asks what else would go with the object, and who still needs it. `holdfast plan` asks it too.
 
 use holdfast_crds::Needed;
+use serde_json::Value;
 
 use super::{dependents, purge, uses, volumes};
 use crate::{
@@ -10,7 +11,6 @@ use crate::{
     context::{Context, Step},
     health::pods,
     model::{
-        labels,
         object::{Kind, ObjectKey, json::Json},
         observed::{Live, fields},
         revision::Revision,
@@ -61,7 +61,7 @@ pub fn kept_as(ctx: &Context, live: &Live, removal: Removal) -> Fact<Option<Stri
     match removal {
         Removal::Purge => return purge::shared(ctx, live),
         _ if kind.holds_data() => return Ok(Some("it holds data".into())),
-        Removal::Replace if kind == Kind::Secret => {
+        _ if kind.is_config() => {
             if let Some(manager) = filled_by(ctx, live)? {
                 return Ok(Some(format!("{manager} has put keys in it")));
             }
@@ -88,16 +88,26 @@ fn is_in_the_way(ctx: &Context, live: &Live, removal: Removal) -> bool {
     never_ran && (kind.is_admission() || kind.pod_spec().is_some())
 }
 
-/// Another manager that has written keys of a Secret.
-fn filled_by(ctx: &Context, secret: &Live) -> Fact<Option<String>> {
-    if secret.other_manager.is_none() {
+/// Another manager that has written keys of a Secret or a ConfigMap, which no manifest can give back.
+fn filled_by(ctx: &Context, config: &Live) -> Fact<Option<String>> {
+    if config.other_manager.is_none() {
         return Ok(None);
     }
-    let body = ctx.body_of(secret)?;
-    let has_keys = |entry: &&serde_json::Value| {
-        let keys = entry.at("/fieldsV1/f:data").as_object();
-        entry.text("/manager") != labels::MANAGER
-            && keys.is_some_and(|keys| keys.keys().any(|key| key != "."))
+    let body = ctx.body_of(config)?;
+    let ours = fields::ours(&body).unwrap_or(&Value::Null);
+    let has_keys = |entry: &&Value| {
+        let theirs = fields::owned_by(entry);
+        ["f:data", "f:binaryData"].iter().any(|map| {
+            let mut keys = theirs[map].as_object().into_iter().flat_map(|it| it.keys());
+            keys.any(|key| {
+                let is_filled = key.strip_prefix("f:").is_some_and(|name| {
+                    body[&map[2..]][name]
+                        .as_str()
+                        .is_some_and(|it| !it.is_empty())
+                });
+                is_filled && ours[map].get(key).is_none()
+            })
+        })
     };
     let entry = fields::entries(&body).find(has_keys);
     Ok(entry.map(|entry| entry.text("/manager").into()))

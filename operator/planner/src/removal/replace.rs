@@ -50,6 +50,13 @@ fn least_policy(manifest: &Manifest, live: &Live) -> Replace {
     let workload = live.workload();
     let safe = match kind {
         Kind::Job | Kind::CSIDriver => true,
+        // Someone has scaled it, and the new one would have one replica.
+        Kind::Deployment
+            if manifest.body().at("/spec/replicas").is_null()
+                && workload.is_some_and(|w| w.desired > 1) =>
+        {
+            false
+        }
         Kind::Deployment => Strategy::of(manifest.body()) == Strategy::Recreate,
         Kind::StatefulSet => workload.is_some_and(|w| w.desired <= 1),
         _ => kind.is_binding() || kind.is_config() || is_class(manifest),

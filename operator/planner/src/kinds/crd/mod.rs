@@ -1,5 +1,6 @@
 //! CRDs serve the versions and fields of old and new revisions together (P6).
 
+mod dropped_fields;
 mod storage;
 
 use std::collections::BTreeSet;
@@ -21,6 +22,7 @@ use crate::{
     },
 };
 
+pub use dropped_fields::dropped_field_in_use;
 pub use storage::{Narrowing, narrowing, point_of_no_return, unsafe_change};
 
 const SCHEMA: &str = "/schema/openAPIV3Schema";

@@ -9,8 +9,8 @@ use super::{covers, webhooks};
 use crate::{
     Blocker, Fact,
     context::{Context, Step, Update},
-    health::{pods, start_limit},
-    kinds::pod,
+    health::{Read, pods, start_limit},
+    kinds::{self, pod},
     model::{
         object::{Kind, Manifest, json::Json, references},
         observed::{Live, Workload, selector_of},
@@ -66,7 +66,7 @@ pub fn review(ctx: &Context, goal: &Revision, blockers: &[Blocker]) -> Fact<Step
 }
 
 /// The add-on's workloads behind a webhook's Service.
-fn backends<'a>(
+pub(super) fn backends<'a>(
     goal: &'a Revision,
     webhook: &Value,
 ) -> impl Iterator<Item = &'a Manifest> + use<'a> {
@@ -79,7 +79,7 @@ fn backends<'a>(
 }
 
 /// Whether a workload is at the goal, and available.
-fn is_available(ctx: &Context, goal: &Revision, workload: &Manifest) -> bool {
+pub(super) fn is_available(ctx: &Context, goal: &Revision, workload: &Manifest) -> bool {
     let live = ctx.live_at(goal, workload);
     live.is_some_and(|live| live.workload().is_some_and(|it| it.looks_healthy))
 }
@@ -93,8 +93,8 @@ fn over_pods(config: &Manifest) -> impl Iterator<Item = &Value> {
     })
 }
 
-/// In an upgrade, such a webhook waits for its pods. It does so only for a while, as some do not turn
-/// Ready before their configuration exists, but for as long as they crash.
+/// In an upgrade, such a webhook waits until its pods have soaked. Some do not turn Ready before their
+/// configuration exists, so the wait has a limit, unless they crash.
 pub fn await_pods(ctx: &Context, goal: &Revision, config: &Manifest) -> Fact<Option<Step>> {
     if !ctx.allows().verifies {
         return Ok(None);
@@ -102,7 +102,9 @@ pub fn await_pods(ctx: &Context, goal: &Revision, config: &Manifest) -> Fact<Opt
     let until = later(ctx.progressed().unwrap_or(ctx.now), HEAD_START);
     for backend in over_pods(config).flat_map(|webhook| backends(goal, webhook)) {
         // A DaemonSet is written after the webhooks.
-        if !backend.key.class().has_replicas() || is_available(ctx, goal, backend) {
+        if !backend.key.class().has_replicas()
+            || kinds::judge(ctx, goal, backend, Read::Watched)?.done
+        {
             continue;
         }
         let selector = selector_of(backend.key.class(), backend.body());

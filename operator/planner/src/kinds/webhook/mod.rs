@@ -1,6 +1,7 @@
 //! An add-on's webhooks and admission policies cannot lock Holdfast out (P9).
 
 pub mod downtime;
+pub mod probe;
 
 use serde_json::{Value, json};
 

@@ -5,5 +5,7 @@ mod crd;
 mod generated;
 mod job;
 mod rbac;
+mod service;
 mod webhook;
+mod webhook_probe;
 mod workload;

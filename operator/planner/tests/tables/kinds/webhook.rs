@@ -32,9 +32,9 @@ fn p9_only_a_webhook_that_covers_holdfasts_own_state_gets_the_exemption() {
 }
 
 #[test]
-fn p9_a_new_webhook_on_pods_is_written_once_its_pods_serve_or_after_thirty_seconds() {
+fn p9_a_new_webhook_on_pods_is_written_once_its_pods_have_soaked_or_after_thirty_seconds() {
     for (pods, wait) in [
-        (Pods::TurnReadyAfter(10), 10..15),
+        (Pods::TurnReadyAfter(10), 20..25),
         (Pods::NeverTurnReady, 30..35),
     ] {
         let mut world = World::running(1, &v1());

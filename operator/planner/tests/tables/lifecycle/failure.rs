@@ -201,7 +201,7 @@ fn p9_what_the_failed_release_added_to_restrict_pods_goes_first() {
     let mut world = World::running(1, &v1());
     world.pods("agent v2", Pods::Crash);
     world.release(&bad);
-    world.run(5);
+    world.run_until_it_says("CrashLoopBackOff");
     assert_eq!(
         world.settle()[..3],
         [

@@ -31,8 +31,10 @@ fn p3_an_image_whose_credentials_come_with_the_release_is_checked_before_any_pod
     world.pods("agent v2", Pods::FailToPull);
     let private = agent("v2").with(secret("pull", "YQ=="));
     world.release(&private.set_pod(AGENT, "/imagePullSecrets", json!([{"name": "pull"}])));
-    assert_eq!(world.run(60), ["create Secret csi/pull"]);
+    assert_eq!(world.run(25), ["create Secret csi/pull"]);
     world.assert_state("Stalled", "PreflightFailed");
+    assert_eq!(world.run(15), ["delete Secret csi/pull"]);
+    world.assert_state("Stalled", "RolledBack");
     assert_eq!(world.reached("agent:v2"), NOTHING);
 }
 

@@ -2,4 +2,5 @@
 
 mod images;
 mod objects;
+mod omissions;
 mod pods;

@@ -34,8 +34,10 @@ fn p3_a_pod_that_needs_a_class_of_the_release_is_tried_once_that_exists() {
     let mut world = World::running(1, &v1());
     refuse_pods_of(&mut world, "controller:v2", Cause::Denied);
     world.release(&next);
-    assert_eq!(world.run(60), ["create PriorityClass urgent"]);
+    assert_eq!(world.run(25), ["create PriorityClass urgent"]);
     world.assert_state("Stalled", "PreflightFailed");
+    assert_eq!(world.run(15), ["delete PriorityClass urgent"]);
+    world.assert_state("Stalled", "RolledBack");
 }
 
 #[test]
@@ -71,4 +73,45 @@ fn p3_a_quota_must_have_room_for_the_new_pods_once_the_old_ones_have_gone() {
         world.run(60);
         assert_eq!(world.reason(), reason, "{cpu}: {}", world.message());
     }
+}
+
+#[test]
+fn p3_a_rule_that_the_release_brings_is_tried_on_the_pods_that_it_leaves_as_they_are() {
+    const RULE: &str = "LimitRange csi/small";
+    let mut world = World::running(1, &v1());
+    world.refuse_if(Cause::Denied, "too large", |world, step, _| {
+        step.contains("Pod csi/controller") && world.exists(RULE)
+    });
+    world.release(&v1().with(object("v1", "LimitRange", "small", json!({}))));
+    assert_eq!(
+        world.run(60),
+        [format!("create {RULE}"), format!("delete {RULE}")]
+    );
+    world.assert_state("Stalled", "RolledBack");
+    world.assert_says(&[CONTROLLER, "too large"]);
+}
+
+#[test]
+fn p3_a_quota_that_the_release_brings_must_have_room_for_the_pods_that_run() {
+    for (pods, reason) in [("3", "Installed"), ("2", "PreflightFailed")] {
+        let mut world = World::running(2, &v1());
+        let quota = json!({"spec": {"hard": {"pods": pods}}});
+        world.release(&v1().with(object("v1", "ResourceQuota", "cap", quota)));
+        world.run(60);
+        assert_eq!(world.reason(), reason, "{}", world.message());
+    }
+}
+
+#[test]
+fn p9_a_pod_is_not_stopped_while_the_only_node_for_its_successor_is_cordoned() {
+    let pinned = |tag| controller(tag).set_pod(CONTROLLER, "/nodeSelector/name", "n1");
+    let mut world = World::running(2, &pinned("v1"));
+    world.patch("Node n1", json!({"spec": {"unschedulable": true}}));
+    world.release(&pinned("v2"));
+    assert_eq!(world.run(60), NOTHING);
+    world.assert_says(&[CONTROLLER, "cordoned"]);
+
+    world.patch("Node n1", json!({"spec": {"unschedulable": false}}));
+    world.settle();
+    world.assert_state("Ready", "Installed");
 }

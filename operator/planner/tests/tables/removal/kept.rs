@@ -97,3 +97,32 @@ fn p9_a_rollback_removes_a_kept_workload_that_only_the_failed_release_had() {
     assert!(!world.exists("Deployment csi/extra"));
     assert!(world.exists("ConfigMap csi/precious"));
 }
+
+#[test]
+fn p6_a_dropped_secret_or_config_map_is_kept_if_someone_else_has_filled_it() {
+    for empty in [secret("filled", ""), config_map("filled", "")] {
+        for (patch, is_kept) in [
+            (json!({"data": {"theirs": "YQ=="}}), true),
+            (json!({"metadata": {"labels": {"theirs": "a"}}}), false),
+        ] {
+            let name = name_of(&empty);
+            let mut world = World::running(1, &v1().with(empty.clone()));
+            world.patch(&name, patch);
+            world.upgrade(&v1());
+            assert_eq!(world.exists(&name), is_kept, "{name}");
+        }
+    }
+}
+
+#[test]
+fn p6_a_stateful_set_whose_ordinals_move_retains_the_claims_of_the_pods_that_go() {
+    let first = (v1().with(workload("StatefulSet", "store", "v1"))).set(
+        STORE,
+        POLICY,
+        json!({"whenScaled": "Delete"}),
+    );
+    let mut world = World::running(1, &first);
+    world.release(&first.set(STORE, "/spec/ordinals/start", 1));
+    world.run_until(|world| world.get(STORE, "/spec/ordinals/start") == 1);
+    assert_eq!(world.get(STORE, POLICY)["whenScaled"], "Retain");
+}

@@ -176,3 +176,15 @@ fn p9_a_field_that_cannot_go_back_stays_with_a_note_and_the_rest_of_its_object_g
         assert!(world.times_of(&format!("delete {name}")).is_empty());
     }
 }
+
+#[test]
+fn a_deployment_that_someone_has_scaled_is_not_replaced_by_one_with_a_single_replica() {
+    let mut first = v1();
+    first.0.get_mut(CONTROLLER).unwrap().unset("/spec/replicas");
+    let mut world = World::running(1, &first);
+    world.patch(CONTROLLER, json!({"spec": {"replicas": 3}}));
+    world.settle();
+    world.release(&first.reselected(CONTROLLER));
+    assert_eq!(world.run(60), NOTHING);
+    world.assert_says(&["upgrade.replace: Always"]);
+}

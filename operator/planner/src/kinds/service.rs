@@ -1,0 +1,44 @@
+//! A Service keeps its selector until the new one has a pod to send traffic to.
+
+use crate::{
+    Fact,
+    context::Context,
+    health::pods,
+    model::{
+        object::{Manifest, json::Json, references},
+        revision::Revision,
+    },
+};
+
+/// Whether writing this Service now would leave it with no endpoints, though it has some.
+pub fn awaits_its_pods(ctx: &Context, goal: &Revision, service: &Manifest) -> Fact<bool> {
+    let selector = |service: &Manifest| service.body().strings("/spec/selector");
+    // The pods behind a headless Service may have to find each other in order to turn Ready.
+    let is_headless = service.body().text("/spec/clusterIP") == "None";
+    let gets_pods = goal.workloads().any(|it| {
+        let is_idle = ctx.live_at(goal, it).is_some_and(|live| {
+            live.workload()
+                .is_some_and(|it| it.observed && it.desired == 0)
+        });
+        references::serves(it, service) && !is_idle
+    });
+    let before = ctx
+        .as_last_written(&service.key)
+        .map(|it| selector(&it.manifest));
+    let Some(before) =
+        before.filter(|it| gets_pods && !is_headless && !it.is_empty() && *it != selector(service))
+    else {
+        return Ok(false);
+    };
+    let has_a_ready_pod = |labels| -> Fact<bool> {
+        let selector = kube_core::Selector::from_iter(labels).to_string();
+        let pods = ctx
+            .facts
+            .watch(&pods::selected_by(&service.key, &selector))?;
+        Ok(pods
+            .values()
+            .any(|it| !it.deleting && it.pod().is_some_and(|it| it.up_since.is_some())))
+    };
+    let (old, new) = (has_a_ready_pod(before), has_a_ready_pod(selector(service)));
+    Ok(old? && !new?)
+}

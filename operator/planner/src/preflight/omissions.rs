@@ -1,0 +1,105 @@
+//! What a release leaves out while the rest of it still needs it, as after a forgotten file or a
+//! mistyped label (P2, P3). No pod would fail for it, so no rollback would follow.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::{
+    context::Context,
+    daemonset::coverage,
+    kinds::rbac,
+    model::{
+        object::{Kind, Manifest, json::Json, references},
+        revision::Revision,
+    },
+};
+
+pub struct Omission {
+    pub what: String,
+    /// Whether it is sure to break something. Otherwise it may well be meant.
+    pub is_definite: bool,
+}
+
+pub fn of(ctx: &Context, base: &Revision, next: &Revision) -> Vec<Omission> {
+    let services = next
+        .manifests()
+        .filter_map(|it| service_without_pods(base, next, it));
+    let accounts = next
+        .workloads()
+        .filter_map(|it| account_without_rights(base, next, it));
+    let daemon_sets = coverage::dropped(ctx, base, next).map(|old| Omission {
+        what: format!(
+            "{} is dropped, and would stop on every node at once",
+            old.key
+        ),
+        is_definite: is_cni(old) && !next.workloads().any(is_cni),
+    });
+    services.chain(accounts).chain(daemon_sets).collect()
+}
+
+fn is_cni(workload: &Manifest) -> bool {
+    let mut volumes = workload
+        .pod_spec()
+        .unwrap_or(&Value::Null)
+        .items("/volumes")
+        .iter();
+    volumes.any(|it| {
+        it.text("/hostPath/path")
+            .split('/')
+            .any(|folder| folder == "cni")
+    })
+}
+
+fn service_without_pods(base: &Revision, next: &Revision, service: &Manifest) -> Option<Omission> {
+    let key = &service.key;
+    let before = base
+        .objects
+        .get(key)
+        .filter(|_| key.class() == Kind::Service)?;
+    let served = base.workloads().find(|it| references::serves(it, before))?;
+    if service.body().strings("/spec/selector").is_empty()
+        || next.workloads().any(|it| references::serves(it, service))
+    {
+        return None;
+    }
+    let is_called = references::webhook_services(next.manifests()).contains(&service);
+    // The controller of a custom resource may make the pods from now on.
+    let may_get_pods = next
+        .objects
+        .keys()
+        .any(|key| key.is_custom() && !base.objects.contains_key(key));
+    Some(Omission {
+        what: format!(
+            "{key} selects the pods of {} now, and would select none of the release's",
+            served.key
+        ),
+        is_definite: !may_get_pods && (is_called || next.objects.contains_key(&served.key)),
+    })
+}
+
+fn account_without_rights(
+    base: &Revision,
+    next: &Revision,
+    workload: &Manifest,
+) -> Option<Omission> {
+    let (key, spec) = (&workload.key, workload.pod_spec()?);
+    let before = base
+        .objects
+        .get(key)
+        .filter(|_| key.class() != Kind::Job)?
+        .pod_spec()?;
+    let account = Kind::ServiceAccount.key(&key.namespace, references::account(spec));
+    let is_dropped = |key: &_| base.objects.contains_key(key) && !next.objects.contains_key(key);
+    // An account that is dropped too is held, and its roles with it.
+    let loses_all = references::account(before) == account.name
+        && !is_dropped(&account)
+        && rbac::roles_of(base, &account).next().is_some()
+        && rbac::roles_of(next, &account).all(|role| is_dropped(&role));
+    let images =
+        |spec| BTreeSet::from_iter(references::containers(spec).map(|it| it.text("/image")));
+    loses_all.then(|| Omission {
+        what: format!("{key} runs as {account}, which would lose all of its roles"),
+        is_definite: images(before) == images(spec),
+    })
+}
