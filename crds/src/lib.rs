@@ -3,6 +3,7 @@
 //! Doc comments in this crate become the descriptions in the CRD.
 
 mod amount;
+mod names;
 mod secrets;
 mod site;
 mod source;

@@ -4,7 +4,7 @@ use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::spec::{DNS_LABEL, DNS_NAME};
+use crate::names::{DNS_LABEL, DNS_NAME};
 
 /// One source of manifests.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]

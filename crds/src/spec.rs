@@ -7,11 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::{
     GeneratedSecret, Ignore, Image, InstallationStatus, Mirror, NamespacedName, Patch, Source,
     Target, Upgrade,
+    names::{DNS_LABEL, DNS_NAME},
 };
-
-pub(crate) const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
-pub(crate) const DNS_NAME: &str =
-    r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
 
 /// The add-on's manifests, how they are fitted to this cluster, and how they are upgraded.
 #[derive(CustomResource, KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
