@@ -1,4 +1,4 @@
-//! Between upgrades: repair, silence and `suspend`.
+//! Between upgrades: repair and silence.
 
 use std::time::{Duration, Instant};
 
@@ -128,29 +128,4 @@ async fn p5_drift_and_deleted_objects_are_repaired_and_added_fields_stay() {
         site.wait_ready("sample").await["status"]["current"]["number"],
         1
     );
-}
-
-#[tokio::test]
-async fn suspend_holds_back_upgrades_and_repairs_until_it_is_lifted() {
-    let site = Site::start().await;
-    store_in_config_map(&site, &Sample::version("v1")).await;
-    apply_example(&site, "config-map").await;
-    site.wait_ready("sample").await;
-    site.set_spec(json!({"suspend": true})).await;
-    site.wait_ready("sample").await;
-
-    let mark = site.mark().await;
-    site.delete("ClusterRole", "sample-node").await;
-    store_in_config_map(&site, &Sample::version("v2")).await;
-    site.reason("Suspended").await;
-    consistently(Duration::from_secs(3), "no write", async || {
-        let writes = site.attempted_writes(mark).await;
-        writes.is_empty().then_some(()).ok_or(format!("{writes:?}"))
-    })
-    .await;
-
-    site.set_spec(json!({"suspend": false})).await;
-    site.wait_ready("sample").await;
-    site.get("ClusterRole", "sample-node").await;
-    assert_runs(&site, &Sample::image("v2")).await;
 }

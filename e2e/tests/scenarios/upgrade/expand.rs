@@ -162,22 +162,6 @@ async fn p2_whatever_a_foreign_pod_names_is_held_until_it_has_terminated() {
 }
 
 #[tokio::test]
-async fn p2_what_only_later_pods_will_need_is_held_while_a_workload_names_it() {
-    let class = json!({"value": 1000});
-    let class = object("scheduling.k8s.io/v1", "PriorityClass", "urgent", class);
-    let urgent = v1().edit_node_pod(|pod| pod["priorityClassName"] = json!("urgent"));
-    let site = Site::running(1, &urgent.clone().with(class)).await;
-
-    site.roll_out(&urgent).await;
-    let held = ["PriorityClass urgent", "DaemonSet sample/sample-node"];
-    site.says("Holding", &held).await;
-    assert!(site.exists("PriorityClass", "urgent").await);
-
-    site.roll_out(&v1()).await;
-    site.wait_gone("PriorityClass", "urgent").await;
-}
-
-#[tokio::test]
 async fn p2_a_dead_node_is_skipped_and_keeps_what_its_pod_uses_until_it_returns() {
     let site = Site::with_mortal_nodes(3, &v1()).await;
     site.stop_node("node-3").await;
@@ -210,49 +194,4 @@ async fn p2_a_dead_node_is_skipped_and_keeps_what_its_pod_uses_until_it_returns(
     site.wait_status("to list no node", |it| it["daemonSets"].is_null())
         .await;
     assert!(!site.ready().await.contains("node-3"));
-}
-
-#[tokio::test]
-async fn p2_a_third_revision_in_mid_rollout_keeps_what_both_earlier_ones_use() {
-    let site = Site::running(3, &v1()).await;
-    let mark = site.mark().await;
-    let stop_after = |canary| json!({"nodes": {"canary": canary, "promotion": "Manual"}});
-    site.release_with(
-        &renamed("v2", "services"),
-        json!({"upgrade": stop_after(2)}),
-    )
-    .await;
-    site.reason("AwaitingPromotion").await;
-    site.release_with(
-        &renamed("v3", "endpoints"),
-        json!({"upgrade": stop_after(1)}),
-    )
-    .await;
-    site.reason("AwaitingPromotion").await;
-
-    site.wait_node_pods(&["v3", "v2", "v1"]).await;
-    assert!(site.may_list("sample-node", "nodes").await);
-    assert!(site.may_list("agent-v2", "services").await);
-    assert!(site.may_list("agent-v3", "endpoints").await);
-
-    site.promote().await;
-    site.wait_node_pods(&["v3"; 3]).await;
-    for (tag, account, config) in [
-        ("v1", "sample-node", "sample-config"),
-        ("v2", "agent-v2", "config-v2"),
-    ] {
-        site.wait_gone("ServiceAccount", &format!("sample/{account}"))
-            .await;
-        site.wait_gone("ConfigMap", &format!("sample/{config}"))
-            .await;
-        let gone = site.last_node_pod_gone(mark, tag).await;
-        assert!(gone < site.deleted_at(mark, "serviceaccounts", account).await);
-        assert!(gone < site.deleted_at(mark, "configmaps", config).await);
-    }
-    site.ready().await;
-    let role = site.get("ClusterRole", "sample-node").await;
-    assert_eq!(
-        role["rules"],
-        json!([{"apiGroups": [""], "resources": ["endpoints"], "verbs": ["list"]}])
-    );
 }

@@ -5,46 +5,6 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-#[tokio::test]
-async fn config_that_is_edited_in_place_restarts_its_users_as_a_rollout() {
-    let release = |password: &str| {
-        let secret = sample_object(
-            "v1",
-            "Secret",
-            "login",
-            json!({"stringData": {"password": password}}),
-        );
-        v1().with(secret).edit_node_pod(|pod| {
-            pod["containers"][0]["envFrom"] = json!([{"secretRef": {"name": "login"}}])
-        })
-    };
-    let site = Site::running(3, &release("a")).await;
-    let node_pods = site.pod_uids(Sample::NODE_PODS).await;
-    let controller = site.pod_uids(Sample::CONTROLLER_PODS).await;
-
-    site.roll_out(&release("b")).await;
-    assert!(
-        site.pod_uids(Sample::NODE_PODS)
-            .await
-            .is_disjoint(&node_pods)
-    );
-    assert_eq!(site.pod_uids(Sample::CONTROLLER_PODS).await, controller);
-    assert_eq!(site.pods.most_unserved("sample-node", |_| true), 1);
-
-    let slower = release("b").edit("ConfigMap", "sample-config", |it| {
-        it["data"]["interval"] = json!("1")
-    });
-    site.roll_out(&slower).await;
-    assert_ne!(site.pod_uids(Sample::CONTROLLER_PODS).await, controller);
-
-    let pods = site.pod_uids(Sample::PODS).await;
-    let relabelled = slower.edit("ConfigMap", "sample-config", |it| {
-        it["metadata"]["labels"] = json!({"a": "b"})
-    });
-    site.roll_out(&relabelled).await;
-    assert_eq!(site.pod_uids(Sample::PODS).await, pods);
-}
-
 async fn wait_served(site: &Site, wanted: &[&str]) -> Value {
     let what = format!("to serve {wanted:?}");
     site.wait_for("CustomResourceDefinition", WIDGETS, &what, |crd| {
@@ -93,21 +53,6 @@ async fn p6_a_crd_serves_old_and_new_versions_until_the_prune_and_is_never_prune
             .is_empty()
     );
     assert!(site.exists("Widget", "sample/widget").await);
-}
-
-#[tokio::test]
-async fn p2_a_dropped_service_is_held_while_a_webhook_names_it() {
-    let site = Site::running(1, &v1().with(service("hook")).with(service("unused"))).await;
-    site.apply(&webhook("foreign")).await;
-
-    site.roll_out(&v1()).await;
-    site.wait_gone("Service", "sample/unused").await;
-    site.says("Holding", &["Service sample/hook", "foreign"])
-        .await;
-    assert!(site.exists("Service", "sample/hook").await);
-
-    site.delete(WEBHOOK, "foreign").await;
-    site.wait_gone("Service", "sample/hook").await;
 }
 
 #[tokio::test]

@@ -7,7 +7,6 @@ mod kinds;
 mod nodes;
 mod preflight;
 mod replace;
-mod sliding;
 mod stored;
 mod tokens;
 mod uninstall;

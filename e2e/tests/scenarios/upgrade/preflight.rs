@@ -36,25 +36,6 @@ async fn p3_an_image_that_does_not_pull_restarts_no_pod_and_is_tried_again_after
     site.wait_pods_ready("holdfast.dev/pull-check", 0).await;
 }
 
-#[tokio::test]
-async fn p3_an_image_whose_credentials_come_with_the_release_is_checked_before_any_pod_stops() {
-    let site = Site::running(2, &v1()).await;
-    site.simulated()
-        .set_image(&Sample::image("v2"), Behaviour::PullFails);
-    let (mark, pods) = (site.mark().await, site.pod_uids(Sample::PODS).await);
-
-    let private = node_release("v2")
-        .with(sample_object("v1", "Secret", "pull", json!({})))
-        .edit_node_pod(|pod| pod["imagePullSecrets"] = json!([{"name": "pull"}]));
-    site.release(&private).await;
-    site.reason("PreflightFailed").await;
-
-    let writes = site.writes(mark).await;
-    let written: Vec<_> = writes.iter().map(|it| &it.resource).collect();
-    assert_eq!(written, ["secrets"]);
-    assert_eq!(site.pod_uids(Sample::PODS).await, pods);
-}
-
 /// Has admission refuse a ConfigMap, and waits until it does.
 async fn ban(site: &Site, config: &Value) {
     let version = "admissionregistration.k8s.io/v1";

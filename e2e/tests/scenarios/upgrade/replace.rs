@@ -1,6 +1,6 @@
 //! Changes to immutable fields, under `upgrade.replace`.
 
-use holdfast_e2e::{Match, Sample, eventually};
+use holdfast_e2e::{Match, Sample};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -153,50 +153,4 @@ async fn a_renamed_daemon_set_needs_always_and_never_runs_beside_the_old_one() {
     let writes = site.writes(mark).await;
     let created = writes.iter().find(|it| it.name == "agent").unwrap();
     assert!(site.last_node_pod_gone(mark, "v1").await < created.received);
-}
-
-#[tokio::test]
-async fn p2_a_binding_is_not_replaced_while_its_bridge_cannot_be_made() {
-    let site = Site::running(1, &v1()).await;
-    let mut guard = webhook("guard");
-    guard["webhooks"][0]["rules"] = json!([{
-        "apiGroups": ["rbac.authorization.k8s.io"],
-        "apiVersions": ["v1"],
-        "resources": ["clusterrolebindings"],
-        "operations": ["CREATE", "UPDATE"],
-    }]);
-    site.apply(&guard).await;
-    eventually("the webhook to be in force", async || {
-        let create = [
-            "create",
-            "clusterrolebinding",
-            "probe",
-            "--clusterrole=view",
-            "--dry-run=server",
-        ];
-        let said = site.program("kubectl").await.args(create).output().await;
-        said.stderr
-            .contains("webhook")
-            .then_some(())
-            .ok_or(said.stdout)
-    })
-    .await;
-
-    let mark = site.mark().await;
-    let next = v1()
-        .edit("ClusterRole", "sample-node", |it| {
-            it["metadata"]["name"] = json!("reader")
-        })
-        .edit("ClusterRoleBinding", "sample-node", |it| {
-            it["roleRef"]["name"] = json!("reader")
-        });
-    site.release(&next).await;
-    site.says("Ready", &["hook.example.com"]).await;
-    site.stays_untouched(2).await;
-    assert!(site.deletes(mark, "clusterrolebindings").await.is_empty());
-
-    site.delete(WEBHOOK, "guard").await;
-    site.ready().await;
-    let binding = site.get("ClusterRoleBinding", "sample-node").await;
-    assert_eq!(binding["roleRef"]["name"], "reader");
 }

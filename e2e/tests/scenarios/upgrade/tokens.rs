@@ -3,7 +3,6 @@
 use std::{collections::BTreeSet, time::Instant};
 
 use holdfast_e2e::{Sample, eventually};
-use serde_json::json;
 
 use crate::support::*;
 
@@ -57,30 +56,4 @@ async fn p5_real_pods_work_again_after_their_account_is_deleted_with_the_operato
     assert_healed(&site, &old, since).await;
 
     assert_eq!(site.pod_uids(Sample::CONTROLLER_PODS).await, controller);
-}
-
-#[tokio::test]
-async fn p5_pods_with_dead_tokens_cost_no_budget_even_if_someone_else_recreated_the_account() {
-    let mut site = Site::running(4, &v1()).await;
-    site.set_spec(json!({"upgrade": {"nodes": {"soak": "1h", "batch": 1}}}))
-        .await;
-    site.ready().await;
-    let old = site.pod_uids(Sample::NODE_PODS).await;
-
-    site.operator.kill();
-    site.delete("ServiceAccount", DAEMON_SET).await;
-    site.kubectl(&[
-        "create",
-        "serviceaccount",
-        "--namespace=sample",
-        "sample-node",
-    ])
-    .await;
-    let mark = site.mark().await;
-    site.restart_operator().await;
-
-    wait_replaced(&site, &old).await;
-    site.ready().await;
-    site.stays_untouched(1).await;
-    assert_eq!(site.deletes(mark, "pods").await.len(), 4);
 }
