@@ -10,16 +10,16 @@ use hyper::body::{Bytes, Frame};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
-    rules::refusal,
-    server::Call,
+    judge::{Arrival, LATEST},
+    model::{rules::refusal, server::Call},
     world::{Shared, World},
 };
 
 type Body = UnsyncBoxBody<Bytes, Infallible>;
 
-/// No request is later than this. It is well beyond the operator's time-out.
-pub const LATEST: Duration = Duration::from_secs(60);
 const WATCH_SPAN: Duration = Duration::from_secs(40);
+/// What a failure is taken to cost an operator, which backs off before it tries again.
+const BACK_OFF: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fate {
@@ -33,32 +33,44 @@ enum Fate {
     ReplyLost,
 }
 
-/// How a request has come to the model.
-#[derive(Clone, Copy, Default)]
-pub struct Arrival {
-    pub term: i64,
-    pub delay: Duration,
-    /// Whether it is so late that its sender has given it up.
-    pub given_up: bool,
-}
-
 impl World {
     fn delay(&mut self) -> Duration {
         let longest = LATEST / [1, 4, 20][self.rng.usize(..3)];
         longest.mul_f64(self.rng.f64())
     }
 
-    fn fate_of(&mut self, call: &Call) -> Fate {
+    fn fate_of(&mut self, term: i64, call: &Call) -> Fate {
         if let Some(left) = self.ambush.filter(|_| call.changes_add_on()) {
             self.ambush = left.checked_sub(1);
             if left == 0 {
-                return Fate::Late(LATEST.mul_f64(self.rng.f64()));
+                let delay = LATEST.mul_f64(self.rng.f64());
+                return self.befall(term, Fate::Late(delay));
             }
         }
-        self.fate()
+        let fate = self.random_fate();
+        self.befall(term, fate)
     }
 
-    fn fate(&mut self) -> Fate {
+    /// A watch's events are only ever prompt, late or lost.
+    fn fate_of_events(&mut self, term: i64) -> Fate {
+        match self.random_fate() {
+            fate @ (Fate::Lost | Fate::Late(_)) => self.befall(term, fate),
+            _ => Fate::Prompt,
+        }
+    }
+
+    /// Tells the judge how much time the leader loses.
+    fn befall(&mut self, term: i64, fate: Fate) -> Fate {
+        match fate {
+            _ if term < self.term => {}
+            Fate::Prompt => {}
+            Fate::Late(delay) | Fate::AnsweredLate(delay) => self.judge.allow(delay),
+            _ => self.judge.allow(BACK_OFF),
+        }
+        fate
+    }
+
+    fn random_fate(&mut self) -> Fate {
         if self.rng.f64() >= self.fault_rate {
             return Fate::Prompt;
         }
@@ -87,12 +99,10 @@ pub fn connect(world: Shared, term: i64) -> kube::Client {
 }
 
 async fn exchange(world: Shared, term: i64, call: Call) -> io::Result<Response<Body>> {
-    let (fate, latency) = {
+    let (fate, latency, heard) = {
         let mut world = world.lock();
-        (
-            world.fate_of(&call),
-            Duration::from_millis(world.rng.u64(1..20)),
-        )
+        let latency = Duration::from_millis(world.rng.u64(1..20));
+        (world.fate_of(term, &call), latency, world.send(term, &call))
     };
     let broken = || Err(io::ErrorKind::ConnectionReset.into());
     let delay = match fate {
@@ -104,32 +114,36 @@ async fn exchange(world: Shared, term: i64, call: Call) -> io::Result<Response<B
     // What has been sent arrives, whatever becomes of its sender.
     let sender = Arc::new(());
     let waiting = Arc::downgrade(&sender);
+    let (call, model) = (Arc::new(call), world.clone());
+    let sent = call.clone();
     let delivery = tokio::spawn(async move {
         sleep(delay).await;
         let given_up = delay > latency && waiting.upgrade().is_none();
-        deliver(
-            world,
-            call,
-            Arrival {
-                term,
-                delay,
-                given_up,
-            },
-        )
+        let arrival = Arrival {
+            term,
+            delay,
+            given_up,
+            heard,
+        };
+        let response = deliver(&model, sent, &arrival);
+        (response, model.lock().store.version())
     });
     match fate {
         Fate::CutAndLate(_) | Fate::ReplyLost => return broken(),
         Fate::AnsweredLate(delay) => sleep(delay).await,
         _ => {}
     }
-    let response = delivery.await.map_err(io::Error::other)?;
+    let (response, version) = delivery.await.map_err(io::Error::other)?;
     sleep(latency).await;
+    if call.watches_from().is_none() {
+        world.lock().hear(term, &call, version);
+    }
     Ok(response)
 }
 
-fn deliver(world: Shared, call: Call, arrival: Arrival) -> Response<Body> {
+fn deliver(world: &Shared, call: Arc<Call>, arrival: &Arrival) -> Response<Body> {
     if let Some(from) = call.watches_from() {
-        return Response::new(watch(world, call, from));
+        return Response::new(watch(world.clone(), arrival.term, call, from));
     }
     match world.lock().serve(&call, arrival) {
         Ok(object) => reply(200, object.to_string()),
@@ -142,27 +156,32 @@ fn reply(code: u16, body: String) -> Response<Body> {
     Response::builder().status(code).body(body).unwrap()
 }
 
-fn watch(world: Shared, call: Call, from: usize) -> Body {
+fn watch(world: Shared, term: i64, call: Arc<Call>, from: usize) -> Body {
     let ends = Instant::now() + WATCH_SPAN;
     let lines = stream::unfold(
         (world, call, from),
         move |(world, call, mut from)| async move {
             loop {
-                let (events, changed) = {
+                let (events, version, changed) = {
                     let store = &world.lock().store;
                     let events = call.events(store, std::mem::replace(&mut from, store.log.len()));
-                    (events, store.changed.clone().notified_owned())
+                    (
+                        events,
+                        store.version(),
+                        store.changed.clone().notified_owned(),
+                    )
                 };
                 if events.is_empty() {
                     timeout_at(ends, changed).await.ok()?;
                     continue;
                 }
-                let fate = world.lock().fate();
+                let fate = world.lock().fate_of_events(term);
                 match fate {
                     Fate::Lost => return None,
                     Fate::Late(delay) => sleep(delay).await,
                     _ => sleep(Duration::from_millis(5)).await,
                 }
+                world.lock().hear(term, &call, version);
                 return Some((Ok(Frame::data(events.into())), (world, call, from)));
             }
         },

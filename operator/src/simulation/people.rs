@@ -7,51 +7,24 @@ use holdfast_planner::model::{
 use serde_json::{Value, json};
 
 use super::{
-    clock,
-    kubernetes::{HASH, hash_of},
-    promises::{self, installation},
-    release::NAMESPACE,
-    rules::Verb,
+    add_on::{CUSTOM_KIND, NAMESPACE},
+    judge::{EDITED, at_rest},
+    model::{
+        objects::{COPY_OF, HASH, MAKER, has_finished, hash_of, installation, node_of},
+        rules::Verb,
+    },
     world::World,
 };
 
 impl World {
-    /// Nodes, and an Installation with no source yet.
-    pub fn furnish(&mut self) {
-        self.start_nodes();
-        let definition = json!({"name": "installations.holdfast.dev"});
-        let batch = self.fleet.batch;
-        let nodes = json!({"canary": 1, "batch": batch, "soak": "10s", "maxUnreachable": "100%"});
-        let spec = json!({
-            "sources": [],
-            "deletionPolicy": "Delete",
-            "upgrade": {"timeout": "100h", "nodes": nodes},
-        });
-        let name = json!({"name": installation().name});
-        for (kind, metadata, spec) in [
-            (Kind::CustomResourceDefinition, definition, json!({})),
-            (Kind::Installation, name, spec),
-        ] {
-            let mut object = json!(kind.v1());
-            object.set("/metadata", metadata);
-            object.set("/spec", spec);
-            self.store.put(object);
-        }
-    }
-
-    fn start_nodes(&mut self) {
-        (0..self.fleet.nodes).for_each(|node| self.store.set_node(node, true));
-    }
-
     /// The first node, which runs the controller, stays up.
     pub fn toggle_node(&mut self) {
-        let (node, up) = (self.rng.usize(1..self.fleet.nodes), self.rng.bool());
+        let (node, up) = (self.rng.usize(1..self.nodes), self.rng.bool());
         self.tell(format_args!("  node-{node} is up: {up}"));
-        self.store.set_node(node, up);
-        self.judge.disturbed |= !up;
+        self.by_others(|store| store.set_node(node, up));
         let workloads = self.store.workloads();
         let mut pods = self.store.all(Kind::Pod);
-        pods.retain(|pod| !up && pod["spec"]["nodeName"] == format!("node-{node}"));
+        pods.retain(|pod| !up && node_of(pod) == format!("node-{node}"));
         pods.retain(|pod| workloads.iter().any(|it| hash_of(it) == pod.text(HASH)));
         if let Some(target) = self.target() {
             (self.casualties).extend(pods.iter().map(|pod| (target, ObjectKey::of(pod).path())));
@@ -66,8 +39,11 @@ impl World {
 
     pub fn stop_faults(&mut self) {
         self.fault_rate = 0.0;
-        self.store.remove(&foreigner());
-        self.start_nodes();
+        let nodes = self.nodes;
+        self.by_others(|store| {
+            store.remove(&foreigner());
+            (0..nodes).for_each(|node| store.set_node(node, true));
+        });
     }
 
     /// Two nodes that die just after their update fail even a good release, which then takes a person.
@@ -89,41 +65,48 @@ impl World {
 
     fn user_patches(&mut self, key: &ObjectKey, patch: &Value) {
         let manager = "user".into();
-        drop(
-            self.store
-                .write(&Verb::Merge { manager }, key, patch, false),
-        );
+        self.by_others(|store| drop(store.write(&Verb::Merge { manager }, key, patch, false)));
     }
 
     pub fn set_source(&mut self, source: &str) {
-        self.user_patches(
-            &installation(),
-            &json!({"spec": {"sources": [{"inline": source}]}}),
-        );
+        let patch = json!({"spec": {"sources": [{"inline": source}]}});
+        self.user_patches(&installation(), &patch);
+    }
+
+    /// Once the add-on's CRD is there, a user makes an object of it.
+    pub fn create_custom_object(&mut self) {
+        let ((api_version, kind), name) = (CUSTOM_KIND, "users");
+        let crd = Kind::CustomResourceDefinition.key("", "backups.example.com");
+        let key = ObjectKey::new(api_version, kind, NAMESPACE, name);
+        if self.store.objects.contains_key(&crd) && !self.store.objects.contains_key(&key) {
+            let metadata = json!({"namespace": NAMESPACE, "name": name});
+            let object = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata});
+            self.by_others(|store| drop(store.put(object)));
+        }
+    }
+
+    pub fn delete_volumes(&mut self) {
+        for volume in self.store.all(Kind::PersistentVolume) {
+            self.tell("The volume is deleted");
+            self.by_others(|store| store.delete(&volume));
+        }
     }
 
     pub fn user_meddles(&mut self, deletes: bool) {
-        let keys = Vec::from_iter(promises::installed(&self.store));
+        let keys = Vec::from_iter(at_rest::installed(&self.store));
         let Some(key) = self.rng.choice(&keys) else {
             return;
         };
         self.tell(format_args!("  of {key}"));
-        let object = self.store.objects[key].clone();
-        if key.class().is_role() || key.class().is_binding() {
-            (self.judge.damaged.entry(key.clone())).or_insert((clock::now(), object.clone()));
-        }
         let patch = match key.class() {
-            _ if deletes => {
-                self.judge.disturbed = true;
-                return self.store.remove(key);
-            }
+            _ if deletes => return self.by_others(|store| store.remove(key)),
             Kind::ConfigMap => json!({"data": {"setting": "edited"}}),
             Kind::Role => json!({"rules": []}),
             Kind::RoleBinding => json!({"subjects": []}),
-            Kind::Deployment | Kind::DaemonSet if self.rng.bool() => {
-                self.judge.disturbed = true;
-                let mut pod = object.at("/spec/template/spec").clone();
-                pod.set("/containers/0/image", "edited");
+            Kind::Deployment | Kind::DaemonSet | Kind::StatefulSet if self.rng.bool() => {
+                let mut pod = self.store.objects[key].at("/spec/template/spec").clone();
+                pod.set("/containers/0/image", EDITED);
+                self.tell("  its image");
                 json!({"spec": {"template": {"spec": pod}}})
             }
             _ => json!({"metadata": {"labels": {"team": self.rng.u8(..).to_string()}}}),
@@ -134,7 +117,7 @@ impl World {
     pub fn toggle_foreigner(&mut self) {
         let key = foreigner();
         let mut pods = self.store.all(Kind::Pod);
-        pods.retain(|pod| pod["spec"].get("nodeName").is_some());
+        pods.retain(|pod| !node_of(pod).is_empty() && !has_finished(pod));
         match self.rng.choice(pods) {
             Some(pod) if self.store.get(&key).is_err() => {
                 let mut spec = pod["spec"].clone();
@@ -143,10 +126,10 @@ impl World {
                 let mut copy =
                     json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
                 // The copy of a pod that the leader cannot know of yet is no better known.
-                copy.set(HASH, pod.text(HASH));
-                self.store.put(copy);
+                copy.set(COPY_OF, pod.text(MAKER));
+                self.by_others(|store| drop(store.put(copy)));
             }
-            _ => self.store.remove(&key),
+            _ => self.by_others(|store| store.remove(&key)),
         }
     }
 }

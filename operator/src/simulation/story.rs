@@ -7,35 +7,20 @@ use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    clock, network,
-    promises::{self, installation},
-    release::Release,
+    add_on::Release,
+    clock,
+    events::{Event, Script},
+    judge::{LATEST, Verdict, at_rest},
+    model::objects::{installation, is_ready},
+    network,
     world::{Shared, World},
 };
 use crate::{client::Api, cluster::Cluster, controller, leadership::Term, source};
 
 const OPERATORS: usize = 3;
-/// Longer than the longest back-off.
-const PATIENCE: Duration = Duration::from_mins(10);
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Event {
-    Upgrade,
-    Revert,
-    BadRelease,
-    BreakSource,
-    /// A new leader begins, and the old one does not know.
-    Takeover,
-    Crash,
-    /// An upgrade, one write of which is held up while a new leader begins and the user reverts.
-    Ambush,
-    Node,
-    Edit,
-    Delete,
-    /// Someone else's pod comes to name what one of the add-on's does, or goes.
-    Foreigner,
-    Uninstall,
-}
+/// Longer than `upgrade.timeout` and a rollback.
+const PATIENCE: Duration = Duration::from_mins(15);
+const GLANCE: Duration = Duration::from_secs(5);
 
 /// What the user last asked for.
 enum Wish {
@@ -47,7 +32,6 @@ enum Wish {
 struct Story {
     world: Shared,
     operators: Vec<AbortOnDropHandle<()>>,
-    term: i64,
     wish: Wish,
     good: Vec<Release>,
     /// Which of those was last seen Ready. No rollback may go further back.
@@ -55,12 +39,12 @@ struct Story {
 }
 
 pub async fn tell(seed: u64) -> Shared {
-    let world = Arc::new(Mutex::new(World::new(seed)));
-    let events = choose_events(&mut world.lock());
+    let script = Script::of(seed);
+    let world = Arc::new(Mutex::new(World::new(seed, script.parts)));
+    world.lock().fault_rate = script.fault_rate;
     let story = Story {
         world: world.clone(),
         operators: Vec::new(),
-        term: 0,
         wish: Wish::Nothing,
         good: Vec::new(),
         proven: 0,
@@ -68,41 +52,14 @@ pub async fn tell(seed: u64) -> Shared {
     tokio::select! {
         biased;
         () = run_kubernetes(&world) => {}
-        end = story.unfold(events) => end.unwrap_or_else(|breach| world.lock().breach(breach)),
+        end = story.unfold(script.events) => world.lock().note(end),
     }
     world
 }
 
-/// Each run leaves out some sorts of event, so that the others meet more often.
-fn choose_events(world: &mut World) -> Vec<Event> {
-    use Event::*;
-    let rng = &mut world.rng;
-    world.fault_rate = [0.0, 0.02, 0.05, 0.15][rng.usize(..4)];
-    let mut sorts = vec![
-        Revert,
-        BadRelease,
-        BreakSource,
-        Takeover,
-        Ambush,
-        Crash,
-        Node,
-        Edit,
-        Delete,
-        Foreigner,
-    ];
-    sorts.retain(|_| rng.bool());
-    sorts.push(Upgrade);
-    let mut events = vec![Upgrade, Takeover];
-    events.extend((0..rng.usize(2..12)).map(|_| sorts[rng.usize(..sorts.len())]));
-    if rng.u8(..6) == 0 {
-        events.extend([Uninstall, [Takeover, Crash][rng.usize(..2)]]);
-    }
-    events
-}
-
 /// Ends when a promise is broken.
 async fn run_kubernetes(world: &Shared) {
-    while world.lock().judge.breach.is_none() {
+    while world.lock().breach.is_none() {
         sleep(Duration::from_millis(500)).await;
         let changed = world.lock().store.changed.clone().notified_owned();
         let idle = world.lock().run_kubernetes();
@@ -112,8 +69,23 @@ async fn run_kubernetes(world: &Shared) {
     }
 }
 
+fn is_installed(world: &World) -> bool {
+    let stored = world.store.get(&installation());
+    stored.is_ok_and(|it| !it["status"]["current"].is_null())
+}
+
+/// Grows with each request but a watch. A refused release is checked again and again by design, so
+/// while there is one only changes count.
+fn activity(world: &World) -> usize {
+    let stored = world.store.get(&installation()).unwrap_or_default();
+    match stored["status"]["conditions"][0]["reason"] == "PreflightFailed" {
+        true => world.store.version(),
+        false => world.requests,
+    }
+}
+
 impl Story {
-    async fn unfold(mut self, events: Vec<Event>) -> Result<(), String> {
+    async fn unfold(mut self, events: Vec<Event>) -> Verdict {
         for event in events {
             self.happen(event).await;
             let pause = {
@@ -126,13 +98,20 @@ impl Story {
         self.come_to_rest().await
     }
 
+    async fn wait_until(&self, holds: fn(&World) -> bool) {
+        let deadline = clock::now() + LATEST;
+        while !holds(&self.world.lock()) && clock::now() < deadline {
+            sleep(Duration::from_millis(200)).await;
+        }
+    }
+
     async fn happen(&mut self, event: Event) {
+        if let Event::BadRelease(_) = event {
+            self.wait_until(is_installed).await;
+        }
         self.begin(event);
         if event == Event::Ambush {
-            let deadline = clock::now() + network::LATEST;
-            while self.world.lock().ambush.is_some() && clock::now() < deadline {
-                sleep(Duration::from_millis(200)).await;
-            }
+            self.wait_until(|world| world.ambush.is_none()).await;
             self.world.lock().ambush = None;
             self.begin(Event::Revert);
             self.begin(Event::Takeover);
@@ -143,9 +122,10 @@ impl Story {
         let shared = self.world.clone();
         let world = &mut *shared.lock();
         world.tell(format_args!("{event:?}"));
+        world.create_custom_object();
         let stored = world.store.get(&installation()).unwrap_or_default();
         if matches!(self.wish, Wish::Good(_))
-            && super::kubernetes::is_ready(&stored)
+            && is_ready(&stored)
             && stored["status"]["observedGeneration"] == stored["metadata"]["generation"]
         {
             self.proven = self.good.len() - 1;
@@ -157,17 +137,22 @@ impl Story {
                     .rng
                     .choice(&self.good)
                     .filter(|_| event == Event::Revert);
-                let release = (earlier.cloned()).unwrap_or_else(|| Release::random(&mut world.rng));
+                let release = (earlier.cloned())
+                    .unwrap_or_else(|| Release::random(&mut world.rng, world.parts));
                 world.tell(format_args!("  to {release:?}"));
                 world.set_source(&release.source());
                 self.good.push(release.clone());
                 self.wish = Wish::Good(release);
             }
             // Before the first install has ended, there is nothing to go back to.
-            Event::BadRelease | Event::BreakSource if stored["status"]["current"].is_null() => {}
-            Event::BadRelease => {
-                let mut release = Release::random(&mut world.rng);
-                release.crash = Some(world.rng.u32(..));
+            Event::BadRelease(_) | Event::BreakSource if !is_installed(world) => {}
+            Event::BadRelease(mistake) => {
+                let release = Release::random(&mut world.rng, world.parts);
+                let mut release = release.with(mistake, world.rng.u32(..));
+                // A mistake does the most harm where it takes the place of a pod that serves.
+                if let Some(before) = self.good.last().filter(|_| world.rng.u8(..4) > 0) {
+                    release = release.named_as(before);
+                }
                 world.tell(format_args!("  to {release:?}"));
                 world.set_source(&release.source());
                 self.wish = Wish::Bad;
@@ -177,25 +162,25 @@ impl Story {
                 world.set_source(source);
                 self.wish = Wish::Bad;
             }
-            Event::Takeover => self.elect(),
+            Event::Takeover => self.elect(world),
             Event::Crash => {
                 self.operators.pop();
-                self.elect();
+                self.elect(world);
             }
             Event::Node => world.toggle_node(),
             Event::Edit | Event::Delete => world.user_meddles(event == Event::Delete),
             Event::Foreigner => world.toggle_foreigner(),
             Event::Uninstall => {
-                world.store.delete(&stored);
+                world.by_others(|store| store.delete(&stored));
                 self.wish = Wish::Nothing;
             }
         }
     }
 
     /// The election is not modelled: a leader goes on until the fence tells it of a later one.
-    fn elect(&mut self) {
-        self.term += 1;
-        let api = Api::over(network::connect(self.world.clone(), self.term), clock::now);
+    fn elect(&mut self, world: &mut World) {
+        world.term += 1;
+        let api = Api::over(network::connect(self.world.clone(), world.term), clock::now);
         let context = controller::Context {
             cluster: Cluster::new(api, "holdfast", None),
             health: Arc::default(),
@@ -206,51 +191,67 @@ impl Story {
         if self.operators.len() == OPERATORS {
             self.operators.remove(0).abort();
         }
-        let operator = controller::run(Arc::new(context), Term::endless(self.term));
+        let operator = controller::run(Arc::new(context), Term::endless(world.term));
         self.operators
             .push(AbortOnDropHandle::new(tokio::spawn(operator)));
     }
 
-    async fn come_to_rest(&self) -> Result<(), String> {
+    async fn come_to_rest(&self) -> Verdict {
         {
             let mut world = self.world.lock();
             world.tell("The faults stop");
             world.stop_faults();
         }
-        // At rest, it is as the user wishes, and no request but a watch has come for a while (P7).
-        let deadline = clock::now() + PATIENCE;
+        let promise = match self.wish {
+            Wish::Bad => "P9",
+            _ => "P4, P5",
+        };
+        // At rest, it is as the user wishes, and the operator has been quiet for a while (P7).
+        let (deadline, mut last) = (clock::now() + PATIENCE, (0, clock::now()));
         loop {
-            let requests = self.world.lock().requests;
-            sleep(network::LATEST).await;
+            sleep(GLANCE).await;
             let mut world = self.world.lock();
-            let verdict = self
-                .verdict(&world)
-                .and_then(|()| match world.requests == requests {
-                    true => Ok(()),
-                    false => Err("the operator is not quiet".into()),
-                });
-            if verdict.is_ok() || clock::now() > deadline {
-                return verdict.map_err(|why| format!("P4, P5: in the end, {why}"));
+            world.judge.after_time()?;
+            if activity(&world) != last.0 {
+                last = (activity(&world), clock::now());
             }
-            if matches!(self.wish, Wish::Good(_)) {
-                world.retry_if_a_node_is_to_blame();
+            let is_quiet = clock::now() >= last.1 + LATEST;
+            if !is_quiet && clock::now() <= deadline {
+                continue;
+            }
+            let breach = match self.is_as_wished(&world) {
+                Ok(()) if is_quiet => return Ok(()),
+                Ok(()) => "P7: in the end, the operator is not quiet".into(),
+                Err(why) => format!("{promise}: in the end, {why}"),
+            };
+            match self.wish {
+                _ if clock::now() > deadline => return Err(breach),
+                Wish::Good(_) => world.retry_if_a_node_is_to_blame(),
+                // Until now the volume has held the uninstall.
+                Wish::Nothing => world.delete_volumes(),
+                Wish::Bad => {}
             }
         }
     }
 
-    fn verdict(&self, world: &World) -> Result<(), String> {
+    fn is_as_wished(&self, world: &World) -> Result<(), String> {
         let (store, stored) = (&world.store, world.store.get(&installation()));
-        let is_ready = stored.as_deref().is_ok_and(super::kubernetes::is_ready);
-        let mut fallbacks = self.good[self.proven..].iter();
+        let is_ready = stored.as_deref().is_ok_and(is_ready);
         match &self.wish {
             Wish::Good(_) if !is_ready => Err("it is not Ready".into()),
-            Wish::Good(release) => promises::runs(store, release),
+            Wish::Good(release) => at_rest::runs(store, release),
             Wish::Bad if is_ready => Err("a bad release is called Ready".into()),
-            Wish::Bad => (fallbacks.find_map(|release| promises::runs(store, release).ok()))
-                .ok_or("the last good release does not run".into()),
+            Wish::Bad => {
+                let fallbacks = self.good[self.proven..].iter();
+                let verdicts = fallbacks.map(|release| at_rest::runs(store, release));
+                (verdicts
+                    .reduce(Result::or)
+                    .expect("a good release came first"))
+                .map_err(|why| format!("no good release runs: {why}"))
+            }
             Wish::Nothing if stored.is_ok() => Err("the Installation is not gone".into()),
             Wish::Nothing => {
-                let mut left = promises::installed(store).into_iter();
+                let mut left = at_rest::installed(store).into_iter();
                 match left.find(|key| !world.judge.came_too_late(key)) {
                     Some(key) => Err(format!("{key} is left over")),
                     None => Ok(()),

@@ -17,7 +17,10 @@ use holdfast_planner::{
 };
 use serde::Deserialize;
 
-use crate::simulation::{server::has_labels, store::Store};
+use crate::simulation::model::{
+    server::{has_labels, is_namespaced},
+    store::Store,
+};
 
 pub struct Model<'a> {
     pub store: &'a Store,
@@ -28,7 +31,7 @@ pub struct Model<'a> {
 
 impl Facts for Model<'_> {
     fn served(&self, kind: &KindRef) -> Fact<Option<Resource>> {
-        let namespaced = !["Namespace", "CSIDriver"].contains(&kind.kind.as_str());
+        let namespaced = is_namespaced(&kind.kind);
         Ok(Some(Resource {
             plural: String::new(),
             namespaced,

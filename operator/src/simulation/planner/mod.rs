@@ -24,11 +24,10 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 
 use super::{
+    add_on::{Mistake, Parts, Release, Workload},
     clock,
-    network::Arrival,
-    promises::{self, installation},
-    release::Release,
-    rules::Verb,
+    judge::{Arrival, at_rest},
+    model::{objects::installation, rules::Verb},
     world::World,
 };
 
@@ -44,9 +43,12 @@ enum Event {
 
 fn release(crashes: impl Strategy<Value = bool>) -> impl Strategy<Value = Release> {
     (any::<u32>(), crashes).prop_map(|(seed, crashes)| {
-        let mut release = Release::random(&mut fastrand::Rng::with_seed(seed.into()));
-        release.crash = crashes.then_some(seed);
-        release
+        let rng = &mut fastrand::Rng::with_seed(seed.into());
+        let release = Release::random(rng, Parts::default());
+        match crashes {
+            true => release.with(Mistake::Crashes(Workload::Agent), seed),
+            false => release,
+        }
     })
 }
 
@@ -72,7 +74,7 @@ struct Run {
 impl Run {
     async fn installed(seed: u64, first: &Release) -> Self {
         let mut run = Self {
-            world: World::new(seed),
+            world: World::new(seed, Parts::default()),
             wanted: first.clone(),
             revisions: BTreeMap::new(),
             refusals: HashMap::new(),
@@ -131,12 +133,10 @@ impl Run {
             ),
             other => panic!("these releases need no {other:?}"),
         };
-        let World { store, judge, .. } = &mut self.world;
-        let seen = store.log.len();
-        let answer = store.write(&verb, &write.key, &body, false);
-        for change in &store.log[seen..] {
-            assert_eq!(judge.after_write(store, Arrival::default(), change), None);
-        }
+        let seen = self.world.store.log.len();
+        let answer = self.world.store.write(&verb, &write.key, &body, false);
+        self.world.judge_operator(&Arrival::default(), seen);
+        assert_eq!(self.world.breach, None);
         if let Err(status) = &answer {
             let refusal = Refusal::read(&serde_json::from_value(status.clone()).unwrap(), &body);
             self.refusals.insert(write.identity(), refusal);
@@ -145,6 +145,8 @@ impl Run {
     }
 
     async fn happen(&mut self, event: &Event) {
+        // Here the operator acts only when the events let it, so it is held to no deadline.
+        self.world.judge.allow(Duration::from_secs(1));
         tokio::time::advance(Duration::from_secs(1)).await;
         match event {
             Event::Operator(limit) => drop(self.operate(*limit)),
@@ -153,7 +155,7 @@ impl Run {
             Event::Foreigner => self.world.toggle_foreigner(),
             Event::Release(release) => self.wanted = release.clone(),
         }
-        assert_eq!(self.world.judge.breach, None);
+        assert_eq!(self.world.breach, None);
     }
 
     /// The faults stop, and all take turns until nothing more happens. Returns Ready's reason.
@@ -206,7 +208,7 @@ proptest! {
             }
             run.wanted = last.clone();
             assert_eq!(run.settle().await, "Installed");
-            assert_eq!(promises::runs(&run.world.store, &last), Ok(()));
+            assert_eq!(at_rest::runs(&run.world.store, &last), Ok(()));
         });
     }
 
@@ -225,7 +227,7 @@ proptest! {
                 run.happen(event).await;
             }
             assert_eq!(run.settle().await, "RolledBack");
-            assert_eq!(promises::runs(&run.world.store, &first), Ok(()));
+            assert_eq!(at_rest::runs(&run.world.store, &first), Ok(()));
         });
     }
 }

@@ -11,9 +11,10 @@ use holdfast_planner::model::object::{
 use serde_json::{Map, Value, json};
 
 use super::{
-    clock,
-    store::{Object, Store, has_finalizers, is_deleting},
+    objects::{has_finalizers, is_deleting},
+    store::{Object, Store},
 };
+use crate::simulation::clock;
 
 /// An object, or the Status that refuses the request.
 pub type Answer = Result<Object, Value>;
@@ -41,11 +42,18 @@ impl Store {
         match self.outcome(verb, key, body)? {
             Some(next) if dry_run => Ok(Arc::new(next)),
             Some(next) => Ok(self.put(next)),
+            None if dry_run => self.get(key),
             None => {
                 let last = self.get(key);
                 self.remove(key);
                 last
             }
+        }
+    }
+
+    pub fn delete(&mut self, object: &Value) {
+        if !is_deleting(object) {
+            drop(self.write(&Verb::Delete, &ObjectKey::of(object), &Value::Null, false));
         }
     }
 
@@ -127,7 +135,8 @@ fn deleted(key: &ObjectKey, mut object: Value, options: &Value) -> Option<Value>
 }
 
 fn immutable_change(old: &Value, new: &Value) -> Option<Value> {
-    let mut fields = ["/roleRef", "/spec/selector"].into_iter();
+    let template = (old["kind"] == "Job").then_some("/spec/template");
+    let mut fields = ["/roleRef", "/spec/selector"].into_iter().chain(template);
     let field = fields.find(|field| old.at(field) != new.at(field))?;
     let cause = json!({"field": field[1..].replace('/', "."), "message": "field is immutable"});
     let mut refusal = refusal(422, "invalid");

@@ -5,14 +5,17 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
+    objects::{TOKEN, has_finished, is_deleting, is_ready, uid},
+    store::Store,
+};
+use crate::simulation::{
+    add_on::{
+        CUSTOM_KIND,
+        pod::{Behaviour, account, crashes, needs},
+    },
     clock,
-    kubernetes::is_ready,
-    release::{NAMESPACE, crashes, needs},
-    store::{Store, is_deleting},
 };
 
-/// The UID of the account that a pod's token is bound to.
-pub const TOKEN: &str = "/status/token";
 const CONTAINER: &str = "/status/containerStatuses/0";
 
 fn set_ready(object: &mut Value, status: &str) {
@@ -43,8 +46,11 @@ impl Store {
         (self.all(Kind::Pod).iter()).any(|pod| crashes(pod) && is_ready(pod))
     }
 
-    pub fn run_kubelet(&mut self, pod: &Value) {
+    pub(super) fn run_kubelet(&mut self, pod: &Value) {
         let key = ObjectKey::of(pod);
+        if has_finished(pod) && !is_deleting(pod) {
+            return;
+        }
         // A pod without a node is a pull check, whose command does not exist.
         let Some(node) = pod["spec"]["nodeName"].as_str() else {
             let container =
@@ -55,30 +61,46 @@ impl Store {
         if !is_ready(&self.objects[&Kind::Node.key("", node)]) {
             return;
         }
-        if is_deleting(pod) {
-            self.remove(&key);
-        } else if pod.at(TOKEN).is_null() {
-            self.start(pod);
-        } else if crashes(pod) {
-            self.edit(&key, crash);
-        } else if !is_ready(pod) {
-            self.edit(&key, |pod| set_ready(pod, "True"));
+        match Behaviour::of(pod) {
+            _ if is_deleting(pod) => self.remove(&key),
+            _ if pod.at(TOKEN).is_null() => self.start(pod),
+            Behaviour::Serve if !is_ready(pod) => self.edit(&key, |pod| set_ready(pod, "True")),
+            Behaviour::Serve | Behaviour::Hang => {}
+            Behaviour::Crash => self.edit(&key, crash),
+            Behaviour::Complete => self.finish(&key, "Succeeded"),
+            Behaviour::Fail => self.finish(&key, "Failed"),
+            Behaviour::Uninstall => {
+                let mut keys = self.objects.keys().cloned();
+                let data =
+                    keys.find(|it| [CUSTOM_KIND.1, "PersistentVolumeClaim"].contains(&&*it.kind));
+                match data {
+                    Some(data) => self.remove(&data),
+                    None => self.finish(&key, "Succeeded"),
+                }
+            }
         }
+    }
+
+    fn finish(&mut self, pod: &ObjectKey, phase: &str) {
+        self.edit(pod, |pod| {
+            pod.set("/status/phase", phase);
+            set_ready(pod, "False");
+        });
     }
 
     fn start(&mut self, pod: &Value) {
         if !needs(pod).iter().all(|key| self.objects.contains_key(key)) {
             return;
         }
-        let account = Kind::ServiceAccount.key(NAMESPACE, pod.text("/spec/serviceAccountName"));
-        let token = self.objects[&account].at("/metadata/uid").clone();
+        let token = uid(&self.objects[&account(pod)]).to_owned();
+        let hangs = Behaviour::of(pod) == Behaviour::Hang;
         let container =
             json!({"name": "main", "state": {"running": {"startedAt": clock::stamp()}}});
         self.edit(&ObjectKey::of(pod), |pod| {
             pod.set(TOKEN, token);
             pod.set("/status/startTime", clock::stamp());
             pod.set("/status/containerStatuses", json!([container]));
-            set_ready(pod, "True");
+            set_ready(pod, if hangs { "False" } else { "True" });
         });
     }
 }

@@ -2,48 +2,81 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use holdfast_planner::model::object::{ObjectKey, json::Json};
+use holdfast_planner::model::{
+    labels,
+    object::{ObjectKey, json::Json},
+};
 use http::Method;
 use serde_json::{Value, json};
 
 use super::{
-    release::NAMESPACE,
+    admission::plural,
     rules::{Answer, Verb, refusal},
     store::{FIRST_VERSION, Store},
 };
+use crate::simulation::add_on::NAMESPACE;
 
-const NAMESPACED: bool = true;
-const KINDS: [(&str, &str, bool); 18] = [
-    ("v1", "Namespace", !NAMESPACED),
-    ("v1", "Node", !NAMESPACED),
-    ("v1", "PersistentVolume", !NAMESPACED),
-    ("v1", "ConfigMap", NAMESPACED),
-    ("v1", "Event", NAMESPACED),
-    ("v1", "PersistentVolumeClaim", NAMESPACED),
-    ("v1", "Pod", NAMESPACED),
-    ("v1", "Secret", NAMESPACED),
-    ("v1", "ServiceAccount", NAMESPACED),
-    ("apps/v1", "ControllerRevision", NAMESPACED),
-    ("apps/v1", "DaemonSet", NAMESPACED),
-    ("apps/v1", "Deployment", NAMESPACED),
-    ("apps/v1", "ReplicaSet", NAMESPACED),
-    ("rbac.authorization.k8s.io/v1", "Role", NAMESPACED),
-    ("rbac.authorization.k8s.io/v1", "RoleBinding", NAMESPACED),
+const KINDS: [(&str, &[&str]); 10] = [
     (
-        "authorization.k8s.io/v1",
-        "SelfSubjectAccessReview",
-        !NAMESPACED,
+        "v1",
+        &[
+            "ConfigMap",
+            "Event",
+            "Namespace",
+            "Node",
+            "PersistentVolume",
+            "PersistentVolumeClaim",
+            "Pod",
+            "Secret",
+            "Service",
+            "ServiceAccount",
+        ],
     ),
     (
-        "apiextensions.k8s.io/v1",
-        "CustomResourceDefinition",
-        !NAMESPACED,
+        "apps/v1",
+        &[
+            "ControllerRevision",
+            "DaemonSet",
+            "Deployment",
+            "ReplicaSet",
+            "StatefulSet",
+        ],
     ),
-    ("holdfast.dev/v1", "Installation", !NAMESPACED),
+    (
+        "admissionregistration.k8s.io/v1",
+        &[
+            "MutatingWebhookConfiguration",
+            "ValidatingWebhookConfiguration",
+        ],
+    ),
+    ("apiregistration.k8s.io/v1", &["APIService"]),
+    ("apiextensions.k8s.io/v1", &["CustomResourceDefinition"]),
+    ("authorization.k8s.io/v1", &["SelfSubjectAccessReview"]),
+    ("batch/v1", &["Job"]),
+    ("holdfast.dev/v1", &["Installation"]),
+    ("rbac.authorization.k8s.io/v1", &["Role", "RoleBinding"]),
+    ("storage.k8s.io/v1", &["CSIDriver"]),
 ];
 
-pub fn plural(kind: &str) -> String {
-    format!("{}s", kind.to_lowercase())
+fn kinds_in(api_version: &str) -> &'static [&'static str] {
+    let served = KINDS.iter().find(|(version, _)| *version == api_version);
+    served.map_or(&[], |(_, kinds)| kinds)
+}
+
+pub fn is_namespaced(kind: &str) -> bool {
+    const OTHERS: [&str; 10] = [
+        "APIService",
+        "CSIDriver",
+        "CustomResourceDefinition",
+        "Installation",
+        "MutatingWebhookConfiguration",
+        "Namespace",
+        "Node",
+        "PersistentVolume",
+        "SelfSubjectAccessReview",
+        "ValidatingWebhookConfiguration",
+    ];
+    !OTHERS.contains(&kind)
 }
 
 pub fn has_labels(object: &Value, selector: &str) -> bool {
@@ -77,7 +110,7 @@ impl Call {
             _ => ("", rest),
         };
         let step = |index: usize| rest.get(index).copied().unwrap_or_default();
-        let kind = KINDS.iter().find(|(_, kind, _)| plural(kind) == step(0));
+        let kind = (kinds_in(&api_version).iter()).find(|kind| plural(kind) == step(0));
         assert!(
             kind.is_some() || rest.is_empty(),
             "no model of {}",
@@ -88,7 +121,7 @@ impl Call {
         let query = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
         Self {
             method: head.method.clone(),
-            key: ObjectKey::new(&api_version, kind.map_or("", |k| k.1), namespace, name),
+            key: ObjectKey::new(&api_version, kind.unwrap_or(&""), namespace, name),
             api_version,
             subresource: step(2).into(),
             query: query.into_owned().collect(),
@@ -112,6 +145,15 @@ impl Call {
             && !self.query.contains_key("dryRun")
     }
 
+    /// Whether it lists or watches the objects of one kind that Installations have.
+    pub fn reads_inventory(&self) -> bool {
+        self.parameter("labelSelector") == labels::INSTALLATION
+    }
+
+    pub fn writes_status(&self) -> bool {
+        self.subresource == "status"
+    }
+
     /// Only an apply is forced.
     fn verb(&self) -> Option<Verb> {
         let manager = self.parameter("fieldManager").into();
@@ -119,7 +161,7 @@ impl Call {
             Method::GET => return None,
             Method::POST => Verb::Create,
             Method::DELETE => Verb::Delete,
-            _ if self.subresource == "status" => Verb::MergeStatus,
+            _ if self.writes_status() => Verb::MergeStatus,
             _ if self.query.contains_key("force") => Verb::Apply { manager },
             _ => Verb::Merge { manager },
         })
@@ -137,12 +179,11 @@ impl Call {
     }
 
     pub fn answer(&self, store: &mut Store) -> Answer {
-        let dry_run = self.query.contains_key("dryRun");
         match (self.key.kind.as_str(), self.verb()) {
             ("", _) => self.discovery(),
-            ("Event", _) => Ok(Arc::new(self.body.clone())),
+            ("Event", _) if !self.key.name.is_empty() => Ok(Arc::new(self.body.clone())),
             ("SelfSubjectAccessReview", _) => Ok(Arc::new(json!({"status": {"allowed": true}}))),
-            (_, Some(verb)) => store.write(&verb, &self.key, &self.body, dry_run),
+            (_, Some(verb)) => self.write(store, &verb),
             (_, None) if self.key.name.is_empty() => {
                 let objects = store.objects.iter();
                 let selected = objects.filter(|(key, object)| self.selects(key, object));
@@ -154,11 +195,23 @@ impl Call {
         }
     }
 
+    /// A webhook is only asked about a write that would otherwise be made.
+    fn write(&self, store: &mut Store, verb: &Verb) -> Answer {
+        let operation = match verb {
+            Verb::Delete => "DELETE",
+            _ if store.objects.contains_key(&self.key) => "UPDATE",
+            _ => "CREATE",
+        };
+        let admitted = store.admit(operation, &self.key, &self.subresource);
+        let dry_run = admitted.is_err() || self.query.contains_key("dryRun");
+        let object = store.write(verb, &self.key, &self.body, dry_run)?;
+        admitted.map(|()| object)
+    }
+
     fn discovery(&self) -> Answer {
-        let served = KINDS.iter().filter(|kind| kind.0 == self.api_version);
-        let resources = Vec::from_iter(served.map(|(_, kind, namespaced)| {
-            json!({"name": plural(kind), "kind": kind, "namespaced": namespaced})
-        }));
+        let resources = Vec::from_iter(kinds_in(&self.api_version).iter().map(
+            |kind| json!({"name": plural(kind), "kind": kind, "namespaced": is_namespaced(kind)}),
+        ));
         match resources.is_empty() {
             true => Err(refusal(404, "not found")),
             false => Ok(Arc::new(json!({"resources": resources}))),
@@ -168,6 +221,7 @@ impl Call {
     /// The lines that a watch sends for the changes from `from` on.
     pub fn events(&self, store: &Store, from: usize) -> String {
         let changes = store.log.iter().enumerate().skip(from);
+        let changes = changes.filter(|(_, change)| change.key.kind == self.key.kind);
         let events = changes.filter_map(|(index, change)| {
             let [before, after] = [&change.before, &change.after]
                 .map(|object| object.as_ref().filter(|o| self.selects(&change.key, o)));

@@ -6,7 +6,8 @@ use holdfast_planner::model::object::{Kind, ObjectKey, json::Json};
 use serde_json::Value;
 use tokio::sync::Notify;
 
-use super::clock;
+use super::objects::{has_finalizers, is_deleting};
+use crate::simulation::clock;
 
 pub type Object = Arc<Value>;
 
@@ -15,6 +16,21 @@ pub struct Change {
     pub key: ObjectKey,
     pub before: Option<Object>,
     pub after: Option<Object>,
+}
+
+impl Change {
+    /// Whether it removes the object, or begins to.
+    pub fn deletes(&self) -> bool {
+        self.before.as_deref().is_some_and(|it| !is_deleting(it))
+            && self.after.as_deref().is_none_or(is_deleting)
+    }
+
+    /// Whether it changes a field, or brings or removes an object that has it.
+    pub fn alters(&self, field: &str) -> bool {
+        let [before, after] = [&self.before, &self.after]
+            .map(|it| it.as_ref().map_or(&Value::Null, |it| it.at(field)));
+        before != after
+    }
 }
 
 #[derive(Default)]
@@ -89,12 +105,4 @@ impl Store {
         self.log.push(Change { key, before, after });
         self.changed.notify_waiters();
     }
-}
-
-pub fn is_deleting(object: &Value) -> bool {
-    object["metadata"].get("deletionTimestamp").is_some()
-}
-
-pub fn has_finalizers(object: &Value) -> bool {
-    !object.items("/metadata/finalizers").is_empty()
 }

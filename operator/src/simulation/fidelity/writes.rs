@@ -1,18 +1,13 @@
-//! The model's rules against the real apiserver's: the same writes must have the same effects.
+//! Random applies, patches and deletes.
 
-use std::sync::Arc;
-
-use holdfast_e2e::eventually;
-use holdfast_planner::model::{
-    object::json::Json,
-    observed::{Refusal, fields},
-};
-use jiff::Timestamp;
-use parking_lot::Mutex;
+use holdfast_planner::model::{object::json::Json, observed::fields};
 use serde_json::{Value, json};
 
-use super::{network, store::is_deleting, world::World};
-use crate::client::{Api, Request, found};
+use super::requests::{get, refusal};
+use crate::{
+    client::{Api, Request},
+    simulation::model::objects::is_deleting,
+};
 
 const WRITES: usize = 400;
 
@@ -158,72 +153,19 @@ impl Case {
     }
 }
 
-struct Side {
-    api: Api,
+struct Side<'a> {
+    api: &'a Api,
     /// For each subject, the last state that it had before the present one.
     earlier: [Value; 3],
 }
 
-impl Side {
-    async fn read(&self, case: &Case) -> Value {
-        self.get(case.path()).await
-    }
-
-    async fn get(&self, path: &str) -> Value {
-        let object = found(self.api.json(Request::get(path)).await);
-        object.unwrap().unwrap_or_default()
-    }
-
-    /// An owner that is deleted in the foreground stays until the collector has deleted its dependent,
-    /// and that is gone. `collect` gives the collector a turn, where it does not run by itself.
-    async fn delete_in_the_foreground(&self, collect: impl Fn()) {
-        let path = |name: &str| format!("/api/v1/namespaces/default/configmaps/{name}");
-        let write = async |request| self.api.json(request).await.unwrap();
-        let create = async |metadata: Value| {
-            let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
-            write(Request::apply(path(metadata.text("/name")), &object)).await
-        };
-        let owner = create(json!({"namespace": "default", "name": "owner"})).await;
-        let reference = json!({
-            "apiVersion": "v1", "kind": "ConfigMap", "name": "owner",
-            "uid": owner.at("/metadata/uid"), "blockOwnerDeletion": true,
-        });
-        create(json!({
-            "namespace": "default", "name": "dependent",
-            "ownerReferences": [reference], "finalizers": ["example.com/wait"],
-        }))
-        .await;
-        let wait_until = async |name: &str, holds: fn(&Value) -> bool| {
-            let check = async || {
-                collect();
-                let object = self.get(&path(name)).await;
-                holds(&object).then_some(()).ok_or(object.to_string())
-            };
-            eventually(&format!("the collector to act on the {name}"), check).await
-        };
-
-        let foreground = json!({"propagationPolicy": "Foreground"});
-        write(Request::delete(path("owner"), &foreground)).await;
-        wait_until("dependent", is_deleting).await;
-        collect();
-        let owner = self.get(&path("owner")).await;
-        assert!(is_deleting(&owner));
-        assert_eq!(owner.items("/metadata/finalizers"), ["foregroundDeletion"]);
-
-        let release = json!({"metadata": {"finalizers": null}});
-        write(Request::merge(path("dependent"), &release)).await;
-        wait_until("owner", Value::is_null).await;
-    }
-
+impl Side<'_> {
     /// All that the operator can tell of a write.
     async fn effect(&mut self, case: &Case) -> Value {
-        let before = self.read(case).await;
+        let before = get(self.api, case.path()).await;
         let request = case.request(&before, &self.earlier[case.subject as usize]);
-        let refusal = self.api.json(request).await.err().map(|error| match error {
-            crate::client::ApiError::Status(status) => Refusal::read(&status, &Value::Null).cause,
-            other => panic!("{other}"),
-        });
-        let after = self.read(case).await;
+        let refusal = refusal(self.api, request).await;
+        let after = get(self.api, case.path()).await;
         let changed = |field| before.at(field) != after.at(field);
         let effect = json!({
             "refusal": format!("{refusal:?}"),
@@ -242,21 +184,9 @@ impl Side {
     }
 }
 
-#[tokio::test]
-async fn the_model_applies_and_deletes_as_the_apiserver_does() {
-    let cluster = holdfast_e2e::Cluster::builder().nodes(0).start().await;
-    // Without these, admission would refuse the pod, or the controller manager delete it.
-    cluster
-        .apply(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node"}}))
-        .await;
-    cluster
-        .wait_for("ServiceAccount", "default/default", "to exist", |_| true)
-        .await;
-
-    let world = Arc::new(Mutex::new(World::new(0)));
-    let model = network::connect(world.clone(), 0);
-    let [mut real, mut model] = [cluster.client(), model].map(|client| Side {
-        api: Api::over(client, Timestamp::now),
+pub async fn have_the_same_effects(real: &Api, model: &Api) {
+    let [mut real, mut model] = [real, model].map(|api| Side {
+        api,
         earlier: Default::default(),
     });
     let mut rng = fastrand::Rng::with_seed(508);
@@ -265,7 +195,4 @@ async fn the_model_applies_and_deletes_as_the_apiserver_does() {
         let (real, model) = tokio::join!(real.effect(&case), model.effect(&case));
         assert_eq!(model, real, "write {number}: {case:?}");
     }
-
-    real.delete_in_the_foreground(|| {}).await;
-    (model.delete_in_the_foreground(|| world.lock().store.collect_garbage())).await;
 }
