@@ -64,10 +64,11 @@ fn wait(ctx: &Context, goal: &Revision, staged: &Staged, open: bool) -> Fact<Opt
 
 /// An object that waits for its turn is still repaired, to the revision that it is at.
 fn keep_meanwhile(ctx: &Context, key: &ObjectKey) -> Fact<Step> {
-    let Some(mut desired) = desired_state::meanwhile(ctx, key).filter(|_| key.class() != Kind::Job)
+    let Some(desired) = desired_state::meanwhile(ctx, key).filter(|_| key.class() != Kind::Job)
     else {
         return Ok(Step::deferred());
     };
+    let mut desired = stateful_set::retaining_claims(ctx, desired)?;
     if let Some(live) = ctx.live(key) {
         if ctx.has_no_drift(&desired, &live) {
             return Ok(Step::deferred());

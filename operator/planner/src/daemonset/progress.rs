@@ -25,7 +25,9 @@ pub struct Progress<'a> {
     pub leaving: Vec<&'a WorkloadPod<'a>>,
     /// Nodes that should have a pod and have none.
     pub missing: usize,
-    /// Those nodes, if no other lacks a pod too, and so it is known which they are.
+    /// Excused nodes that had a pod before the rollout and have none. They are not among those.
+    pub missing_excused: usize,
+    /// The `missing` nodes, if no other lacks a pod too, and so it is known which they are.
     pub vacant: Option<Vec<(&'a str, &'a Node)>>,
     /// The nodes that have joined since the rollout began, and when.
     pub joined: BTreeMap<&'a str, Timestamp>,
@@ -116,8 +118,9 @@ impl<'a> Progress<'a> {
             .map(|m| &m.summary.node)
             .collect();
         let missing = (workload.desired + workload.misscheduled).saturating_sub(served.len());
-        let missing =
-            missing.saturating_sub(excused.iter().filter(|node| !served.contains(node)).count());
+        let unserved = || excused.iter().filter(|node| !served.contains(node));
+        let missing_excused = missing.min(unserved().filter(|node| !node.is_empty()).count());
+        let missing = missing.saturating_sub(unserved().count());
         let podless = (seen.nodes.values())
             .filter(|live| missing > 0 && !served.contains(&live.key.name))
             .filter_map(|live| Some((live.key.name.as_str(), live.node()?)));
@@ -153,6 +156,7 @@ impl<'a> Progress<'a> {
             old,
             leaving,
             missing,
+            missing_excused,
             vacant,
             joined,
             skipped,

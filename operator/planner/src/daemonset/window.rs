@@ -172,7 +172,26 @@ fn awaited(ctx: &Context, progress: &Progress) -> Vec<Awaited> {
         until,
         is_unhealthy: false,
     });
-    nodes.into_values().chain(podless).collect()
+    let awaited = nodes.into_values().chain(podless);
+    awaited.chain(restarting_excused(ctx, progress)).collect()
+}
+
+/// A node that was unhealthy before the upgrade may have recovered since. So it takes a place while
+/// the rollback restarts its pod, and none once that pod shows trouble or hangs.
+fn restarting_excused(ctx: &Context, progress: &Progress) -> impl Iterator<Item = Awaited> {
+    let is_starting = |new: &&NewPod| {
+        let pod = new.pod.summary;
+        progress.excused.contains(&pod.node) && pod.up_since.is_none() && !is_unhealthy(new)
+    };
+    let starting = progress.new.iter().filter(is_starting);
+    let podless = (0..progress.missing_excused).map(|_| ctx.progressed().unwrap_or(ctx.now));
+    (starting.map(|new| new.pod.live.created).chain(podless))
+        .map(|since| later(since, progress.patience))
+        .filter(|until| ctx.now < *until)
+        .map(|until| Awaited {
+            until,
+            is_unhealthy: false,
+        })
 }
 
 /// When a rollback next gives up waiting for a node.

@@ -3,6 +3,8 @@
 //! What was sick then and is not touched blocks nothing, and no rollback waits for it. How long the
 //! old pods took to start goes into the start limit.
 
+use std::collections::BTreeSet;
+
 use holdfast_crds::WorkloadRecord;
 use jiff::SignedDuration;
 
@@ -59,14 +61,8 @@ fn read(ctx: &Context, manifest: &Manifest) -> Fact<WorkloadRecord> {
     }
     let pods = pods::running(ctx, manifest)?;
     let pods = Vec::from_iter(pods.iter().filter_map(|live| live.pod()));
-    let is_healthy = |pod: &&Pod| {
-        let loops = pod.restarts > 1
-            && pod
-                .crashed
-                .is_some_and(|at| ctx.now.duration_since(at) < RECENT);
-        pod.up_since.is_some() && !loops
-    };
-    let (healthy, unhealthy): (Vec<&Pod>, Vec<_>) = pods.iter().copied().partition(is_healthy);
+    let (healthy, unhealthy): (Vec<&Pod>, Vec<_>) =
+        pods.iter().copied().partition(|pod| is_healthy(ctx, pod));
     // A pod that has lost its readiness once seems to have taken until then, so the median counts.
     let mut took = Vec::from_iter(healthy.iter().filter_map(|pod| pod.took));
     took.sort();
@@ -85,6 +81,37 @@ fn read(ctx: &Context, manifest: &Manifest) -> Fact<WorkloadRecord> {
         .take(MOST)
         .collect();
     Ok(record)
+}
+
+fn is_healthy(ctx: &Context, pod: &Pod) -> bool {
+    let loops = pod.restarts > 1
+        && pod
+            .crashed
+            .is_some_and(|at| ctx.now.duration_since(at) < RECENT);
+    pod.up_since.is_some() && !loops
+}
+
+/// Takes the nodes whose old pod has recovered off the note of a DaemonSet that the upgrade changes.
+/// It is a serving pod that the upgrade then stops there, so the start limit applies (P9).
+pub fn note_recoveries(ctx: &Context, goal: &Revision) -> Fact<Step> {
+    let noted = goal.workloads().filter_map(|manifest| {
+        let key = &manifest.key;
+        let record = ctx.status.ledger.workloads.get(&key.to_string())?;
+        let matters = key.class() == Kind::DaemonSet && !record.unhealthy.is_empty();
+        (matters && ctx.is_changing(goal, key)).then_some((manifest, record))
+    });
+    let updates = all(noted.map(|(manifest, record)| {
+        let pods = pods::running(ctx, manifest)?;
+        let old = pods.iter().filter(|live| !ctx.is_on_trial(live.created));
+        let healthy = old
+            .filter_map(|live| live.pod())
+            .filter(|pod| is_healthy(ctx, pod));
+        let nodes = BTreeSet::from_iter(healthy.map(|pod| &pod.node));
+        let mut next = record.clone();
+        next.unhealthy.retain(|node| !nodes.contains(node));
+        Ok((next != *record).then(|| Update::Workload(manifest.key.clone(), next)))
+    }))?;
+    Ok(updates.into_iter().flatten().collect())
 }
 
 /// How a workload was, or the dropped one of its sort whose place it takes.

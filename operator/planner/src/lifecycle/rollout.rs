@@ -11,6 +11,7 @@ use crate::{
     Blocker, Fact,
     apply::desired_state,
     context::{Context, Outcome, Step, Update},
+    health::before,
     kinds::webhook::{downtime, probe},
     model::{
         revision::Revision,
@@ -41,7 +42,8 @@ fn next(ctx: &Context, goal: &Revision, checks_images: bool) -> Fact<Step> {
     if ctx.allows().verifies {
         step = start_wait::enforce(ctx, goal)?
             .and(step)
-            .and(downtime::limit(ctx, goal)?);
+            .and(downtime::limit(ctx, goal)?)
+            .and(before::note_recoveries(ctx, goal)?);
     }
     step += downtime::review(ctx, goal, &step.blockers)?.and(probe::unlock(ctx, goal)?);
     if !step.changes_course() {

@@ -167,10 +167,13 @@ impl Rolled<'_> {
     fn for_a_start(&self, ctx: &Context, pod: &WorkloadPod) -> Fact<Wait> {
         let (summary, limit) = (pod.summary, start_limit::of(ctx, self.manifest));
 
+        // No pod can start while its node is down.
+        let returned = pod.node.map(|node| node.since).filter(|it| *it <= ctx.now);
         let since = summary
             .advanced
             .into_iter()
             .chain(summary.turned.filter(|_| summary.relapsed))
+            .chain(returned)
             .chain(ctx.started());
         // These times are only known to the second, and the wait must not come out short.
         let due = later(

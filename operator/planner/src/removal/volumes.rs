@@ -87,8 +87,11 @@ fn abandoned(
     workload: &Manifest,
     next: Option<&Revision>,
 ) -> Fact<Option<String>> {
-    let live = ctx.live(&workload.key);
-    let runs = live.is_some_and(|live| live.workload().is_some_and(|it| it.desired > 0));
+    let runs = match ctx.live(&workload.key) {
+        Some(live) => (live.workload()).is_some_and(|it| it.desired > 0 || !it.observed),
+        // Someone has deleted it, and it is about to be repaired.
+        None => ctx.status.current.is_some(),
+    };
     if !runs || workload.key.class() == Kind::Job || !lacks_successor(old, workload, next) {
         return Ok(None);
     }

@@ -98,3 +98,21 @@ fn p9_a_crashing_pod_of_a_failed_release_is_replaced_even_under_on_delete() {
     );
     world.assert_state("Stalled", "RolledBack");
 }
+
+#[test]
+fn p3_a_node_that_was_unhealthy_and_has_recovered_takes_a_place_in_a_rollback() {
+    let mut world = World::running(4, &v1());
+    world.pods("agent v1 n1", Pods::NeverTurnReady);
+    world.run(5);
+    world.pods("v2 n4", Pods::Hang);
+    world.release(&agent("v2"));
+    world.run(40);
+    assert_eq!(world.progress(), "3 updated, 1 soaking");
+
+    world.pods("agent v1 n1", Pods::TurnReadyAfter(20));
+    world.release(&v1());
+    world.run(15);
+    assert_eq!(world.tags("agent"), ["v1", "v2", "v2", "v1"]);
+    world.run(30);
+    assert_eq!(world.tags("agent"), ["v1"; 4]);
+}

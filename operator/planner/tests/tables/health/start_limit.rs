@@ -162,3 +162,31 @@ fn p4_the_time_that_no_operator_ran_fails_no_upgrade() {
     world.upgrade(&agent("v2"));
     assert_eq!(world.tags("agent"), ["v2"; 3]);
 }
+
+#[test]
+fn the_start_limit_begins_again_when_a_node_comes_back() {
+    let mut world = World::running(3, &v1());
+    world.release(&agent("v2"));
+    world.run(8);
+    world.take_down("n1");
+    world.run(180);
+    world.bring_back("n1");
+    world.settle();
+    world.assert_state("Ready", "Installed");
+}
+
+#[test]
+fn p9_the_start_limit_holds_on_a_node_whose_old_pod_has_recovered_since_the_upgrade_began() {
+    let mut world = World::running(3, &v1());
+    world.pods("agent v1 n1", Pods::NeverTurnReady);
+    world.pods("agent v2", Pods::NeverTurnReady);
+    world.refuse("ConfigMap csi/next", Cause::Later, "try again");
+    world.run(5);
+    world.release(&agent("v2").with(config_map("next", "a")));
+    world.run(10);
+    world.pods("agent v1 n1", Pods::Run);
+    world.run(10);
+    world.stop_refusing();
+    world.run_until(|world| world.reached("agent:v2") == ["n1"]);
+    assert_fails_after(&mut world, 120, "start limit");
+}

@@ -196,3 +196,15 @@ fn p2_nothing_is_pruned_while_one_of_the_kinds_cannot_be_read() {
     assert_eq!(world.run(60), NOTHING);
     world.assert_state("Stalled", "WatchFailed");
 }
+
+#[test]
+fn p2_a_release_may_not_drop_a_node_plugin_that_someone_has_just_deleted() {
+    let release = node_plugin().with(driver());
+    let mut world = World::running(2, &release);
+    world.add(volume());
+    world.delete(AGENT);
+    world.release(&release.without(AGENT));
+    world.run(60);
+    world.assert_state("Stalled", "PreflightFailed");
+    assert_eq!(world.tags("agent"), ["v1"; 2]);
+}

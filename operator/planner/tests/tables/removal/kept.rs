@@ -69,21 +69,53 @@ fn p6_a_stateful_set_is_told_to_retain_its_claims_before_it_is_deleted() {
     assert_eq!(world.settle(), ["delete StatefulSet csi/store"]);
 }
 
+fn scaled_to(replicas: usize) -> Release {
+    (v1().with(workload("StatefulSet", "store", "v1")))
+        .set(STORE, "/spec/replicas", replicas)
+        .set(STORE, POLICY, json!({"whenScaled": "Delete"}))
+}
+
 #[test]
 fn p6_a_stateful_set_retains_its_claims_for_as_long_as_it_is_scaled_down() {
-    let release = |replicas| {
-        (v1().with(workload("StatefulSet", "store", "v1")))
-            .set(STORE, "/spec/replicas", replicas)
-            .set(STORE, POLICY, json!({"whenScaled": "Delete"}))
-    };
-    let mut world = World::running(1, &release(3));
-    world.release(&release(1));
+    let mut world = World::running(1, &scaled_to(3));
+    world.release(&scaled_to(1));
     world.run_until(|world| world.get(STORE, "/spec/replicas") == 1);
     assert_eq!(world.get(STORE, POLICY)["whenScaled"], "Retain");
 
     world.settle();
     assert_eq!(world.tags("store"), ["v1"]);
     assert_eq!(world.get(STORE, POLICY)["whenScaled"], "Delete");
+}
+
+#[test]
+fn p6_claims_are_retained_until_the_last_pod_has_gone_whatever_the_counters_say() {
+    let mut world = World::running(1, &scaled_to(2));
+    world.pods("store", Pods::NeverStop);
+    world.release(&scaled_to(1));
+    world.run(30);
+    assert_eq!(*world.get(STORE, "/status/replicas"), 1);
+    assert_eq!(world.get(STORE, POLICY)["whenScaled"], "Retain");
+
+    world.pods("store", Pods::Run);
+    world.run(30);
+    assert_eq!(world.get(STORE, POLICY)["whenScaled"], "Delete");
+}
+
+#[test]
+fn p6_a_repair_retains_claims_too_while_the_stateful_set_waits_for_its_turn() {
+    let mut world = World::running(1, &scaled_to(2));
+    world.pods("store", Pods::NeverStop);
+    world.release(&scaled_to(1));
+    world.run(5);
+    world.refuse("ConfigMap csi/next", Cause::Later, "try again");
+    let next = scaled_to(1).tagged(STORE, "v2");
+    world.release(&next.with(config_map("next", "a")));
+    world.run(10);
+    world.patch(STORE, json!({"spec": {"replicas": 2}}));
+    world.run(10);
+    world.assert_says(&["try again"]);
+    assert_eq!(*world.get(STORE, "/spec/replicas"), 1);
+    assert_eq!(world.get(STORE, POLICY)["whenScaled"], "Retain");
 }
 
 #[test]
