@@ -16,6 +16,8 @@ pub enum Event {
     /// An upgrade, one write of which is held up while a new leader begins and the user reverts.
     Ambush,
     Node,
+    /// An upgrade in which the canary goes down in its soak, for longer than the start limit.
+    Outage,
     Edit,
     Delete,
     /// Someone else's pod comes to name what one of the add-on's does, or goes.
@@ -35,7 +37,7 @@ impl Script {
     pub fn of(seed: u64) -> Self {
         use Event::*;
         let rng = &mut Rng::with_seed(!seed);
-        let last = Mistake::ALL.get(seed as usize % 17).copied();
+        let last = Mistake::ALL.get(seed as usize % 19).copied();
         let parts = last.into_iter().fold(Parts::random(rng), Parts::with);
         let mut sorts = vec![
             Revert,
@@ -57,8 +59,12 @@ impl Script {
             sorts.retain(|it| matches!(it, Takeover | Crash | Node | Edit | Delete | Foreigner));
             events.push(BadRelease(mistake));
             events.extend(rng.choice(sorts));
-        } else if rng.u8(..3) == 0 {
-            events.extend([Uninstall, [Takeover, Crash][rng.usize(..2)]]);
+        } else {
+            match rng.u8(..6) {
+                0 | 1 => events.extend([Uninstall, [Takeover, Crash][rng.usize(..2)]]),
+                2 => events.push(Outage),
+                _ => {}
+            }
         }
         Self {
             parts,

@@ -10,21 +10,32 @@ use super::{
     add_on::{CUSTOM_KIND, NAMESPACE},
     judge::{EDITED, at_rest},
     model::{
-        objects::{COPY_OF, HASH, MAKER, has_finished, hash_of, installation, node_of},
+        objects::{COPY_OF, HASH, MAKER, has_finished, hash_of, installation, node_names, node_of},
         rules::Verb,
     },
     world::World,
 };
 
 impl World {
-    /// The first node, which runs the controller, stays up.
     pub fn toggle_node(&mut self) {
         let (node, up) = (self.rng.usize(1..self.nodes), self.rng.bool());
-        self.tell(format_args!("  node-{node} is up: {up}"));
+        self.set_node(&format!("node-{node}"), up);
+    }
+
+    /// The one node that has the new agent, while others have the old one.
+    pub fn canary(&self) -> Option<String> {
+        let set = self.store.all(Kind::DaemonSet).pop()?;
+        let (pods, hash) = (self.store.pods_of(&set), hash_of(&set));
+        let (new, old): (Vec<_>, Vec<_>) = pods.iter().partition(|pod| pod.text(HASH) == hash);
+        (new.len() == 1 && !old.is_empty()).then(|| node_of(new[0]).into())
+    }
+
+    pub fn set_node(&mut self, node: &str, up: bool) {
+        self.tell(format_args!("  {node} is up: {up}"));
         self.by_others(|store| store.set_node(node, up));
         let workloads = self.store.workloads();
         let mut pods = self.store.all(Kind::Pod);
-        pods.retain(|pod| !up && node_of(pod) == format!("node-{node}"));
+        pods.retain(|pod| !up && node_of(pod) == node);
         pods.retain(|pod| workloads.iter().any(|it| hash_of(it) == pod.text(HASH)));
         if let Some(target) = self.target() {
             (self.casualties).extend(pods.iter().map(|pod| (target, ObjectKey::of(pod).path())));
@@ -42,7 +53,7 @@ impl World {
         let nodes = self.nodes;
         self.by_others(|store| {
             store.remove(&foreigner());
-            (0..nodes).for_each(|node| store.set_node(node, true));
+            node_names(nodes).for_each(|node| store.set_node(&node, true));
         });
     }
 

@@ -10,8 +10,8 @@ use super::{
     add_on::Release,
     clock,
     events::{Event, Script},
-    judge::{LATEST, Verdict, at_rest},
-    model::objects::{installation, is_ready},
+    judge::{LATEST, START_LIMIT, Verdict, at_rest},
+    model::objects::{LAST_NODE, installation, is_ready},
     network,
     world::{Shared, World},
 };
@@ -106,7 +106,7 @@ impl Story {
     }
 
     async fn happen(&mut self, event: Event) {
-        if let Event::BadRelease(_) = event {
+        if let Event::BadRelease(_) | Event::Outage = event {
             self.wait_until(is_installed).await;
         }
         self.begin(event);
@@ -115,6 +115,14 @@ impl Story {
             self.world.lock().ambush = None;
             self.begin(Event::Revert);
             self.begin(Event::Takeover);
+        } else if event == Event::Outage {
+            self.wait_until(|world| world.canary().is_some()).await;
+            sleep(Duration::from_secs(3)).await;
+            let canary = self.world.lock().canary();
+            if let Some(node) = canary.filter(|node| node != LAST_NODE) {
+                self.world.lock().set_node(&node, false);
+                sleep(START_LIMIT).await;
+            }
         }
     }
 
@@ -131,7 +139,7 @@ impl Story {
             self.proven = self.good.len() - 1;
         }
         match event {
-            Event::Upgrade | Event::Revert | Event::Ambush => {
+            Event::Upgrade | Event::Revert | Event::Ambush | Event::Outage => {
                 world.ambush = (event == Event::Ambush).then(|| world.rng.usize(..16));
                 let earlier = world
                     .rng

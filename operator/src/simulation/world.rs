@@ -10,7 +10,12 @@ use super::{
     add_on::{DRIVER, Parts},
     clock,
     judge::{Arrival, Heard, Judge, START_LIMIT, Verdict},
-    model::{objects::installation, rules::Answer, server::Call, store::Store},
+    model::{
+        objects::{installation, node_names},
+        rules::Answer,
+        server::Call,
+        store::Store,
+    },
 };
 
 pub type Shared = Arc<Mutex<World>>;
@@ -53,7 +58,7 @@ pub struct World {
 /// Nodes, a user's volume, and an Installation with no source yet.
 fn cluster(nodes: usize, batch: usize, parts: Parts) -> Store {
     let mut store = Store::default();
-    (0..nodes).for_each(|node| store.set_node(node, true));
+    node_names(nodes).for_each(|node| store.set_node(&node, true));
     let mut put = |kind: Kind, name: &str, spec| {
         let mut object = json!(kind.v1());
         object.set("/metadata/name", name);

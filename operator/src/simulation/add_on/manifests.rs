@@ -144,18 +144,24 @@ impl Release {
     }
 
     fn webhook(&self) -> [Value; 2] {
-        let operation = match self.makes(Mistake::Lockout) {
+        let operation = match self.makes(Mistake::Lockout) || self.makes(Mistake::WrongPort) {
             true => "*",
             false => "UPDATE",
+        };
+        let port = if self.makes(Mistake::WrongPort) {
+            80
+        } else {
+            443
         };
         let resources = ["*", "installations/status"];
         let webhook = json!({
             "name": "guard.example.com",
             "failurePolicy": "Fail",
-            "clientConfig": {"service": {"namespace": NAMESPACE, "name": "guard"}},
+            "clientConfig": {"service": {"namespace": NAMESPACE, "name": "guard", "port": port}},
             "rules": [{"operations": [operation], "apiGroups": ["*"], "resources": resources}],
         });
-        let service = json!({"spec": {"selector": {"role": "Controller"}}});
+        let service =
+            json!({"spec": {"selector": {"role": "Controller"}, "ports": [{"port": 443}]}});
         let config = json!({"webhooks": [webhook]});
         [
             object(Kind::Service, "guard", service),

@@ -34,6 +34,8 @@ pub enum Mistake {
     JobFails,
     /// A webhook fails closed on every write, and the controller that serves it crashes.
     Lockout,
+    /// A webhook fails closed on every write, and calls a port on which nothing answers.
+    WrongPort,
     NoNodePlugin,
 }
 
@@ -81,7 +83,7 @@ impl Parts {
 }
 
 impl Mistake {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Crashes(Workload::Agent),
         Self::Crashes(Workload::Controller),
         Self::Crashes(Workload::Database),
@@ -90,6 +92,7 @@ impl Mistake {
         Self::NeverReady(Workload::Database),
         Self::JobFails,
         Self::Lockout,
+        Self::WrongPort,
         Self::NoNodePlugin,
     ];
 
@@ -137,7 +140,7 @@ impl Release {
         let needed = Parts::default().with(mistake);
         self.database = self.database.or(needed.database.then_some(('a', 1)));
         self.has_job |= needed.jobs;
-        self.has_webhook |= mistake == Mistake::Lockout;
+        self.has_webhook |= matches!(mistake, Mistake::Lockout | Mistake::WrongPort);
         self.mistake = Some((mistake, number));
         self
     }

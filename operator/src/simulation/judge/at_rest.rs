@@ -21,7 +21,7 @@ use crate::simulation::{
 };
 
 /// All that releases differ in, and that a user or Holdfast changes for a while.
-const FIELDS: [&str; 10] = [
+const FIELDS: [&str; 11] = [
     "/rules",
     "/roleRef",
     "/subjects",
@@ -31,6 +31,7 @@ const FIELDS: [&str; 10] = [
     "/spec/persistentVolumeClaimRetentionPolicy",
     "/spec/template/spec",
     "/webhooks/0/failurePolicy",
+    "/webhooks/0/clientConfig",
     "/webhooks/0/rules",
 ];
 

@@ -33,7 +33,9 @@ impl Store {
 
     fn has_backend(&self, reference: &Value) -> bool {
         let key = Kind::Service.key(reference.text("/namespace"), reference.text("/name"));
-        self.objects.get(&key).is_some_and(|service| {
+        let service = self.objects.get(&key);
+        let service = service.filter(|it| it["spec"]["ports"][0]["port"] == reference["port"]);
+        service.is_some_and(|service| {
             let selector = service.strings("/spec/selector");
             self.all(Kind::Pod).iter().any(|pod| {
                 let labels = &pod["metadata"]["labels"];

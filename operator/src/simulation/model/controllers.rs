@@ -4,13 +4,12 @@ use holdfast_planner::model::object::{Kind, ObjectKey, json::Json};
 use serde_json::{Value, json};
 
 use super::{
-    objects::{HASH, MAKER, as_owner, hash_of, is_deleting, is_ready, node_of, owner_of, uid},
+    objects::{
+        HASH, LAST_NODE, MAKER, as_owner, hash_of, is_deleting, is_ready, node_of, owner_of, uid,
+    },
     store::{Object, Store},
 };
 use crate::simulation::add_on::pod::account;
-
-/// Where all pods run but a DaemonSet's. It never goes down.
-pub const FIRST_NODE: &str = "node-0";
 
 impl Store {
     pub fn workloads(&self) -> Vec<Object> {
@@ -67,7 +66,7 @@ impl Store {
             }
         }
         if new.is_empty() && (old.is_empty() || !recreates) {
-            self.create_pod(self.new_pod(deployment, &template, FIRST_NODE));
+            self.create_pod(self.new_pod(deployment, &template, LAST_NODE));
         }
         self.report(deployment, replica_counts(&pods, &hash));
     }
@@ -80,7 +79,7 @@ impl Store {
             Some(pod) if pod["status"]["phase"] == "Failed" => "Failed",
             Some(_) => return,
             None => {
-                let mut pod = self.new_pod(job, job, FIRST_NODE);
+                let mut pod = self.new_pod(job, job, LAST_NODE);
                 pod.set("/metadata/labels/job-name", job.text("/metadata/name"));
                 return self.create_pod(pod);
             }

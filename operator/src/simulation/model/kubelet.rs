@@ -27,9 +27,8 @@ fn set_ready(object: &mut Value, status: &str) {
 }
 
 impl Store {
-    pub fn set_node(&mut self, index: usize, up: bool) {
-        let name = format!("node-{index}");
-        let mut node = match self.get(&Kind::Node.key("", &name)) {
+    pub fn set_node(&mut self, name: &str, up: bool) {
+        let mut node = match self.get(&Kind::Node.key("", name)) {
             Ok(node) => Value::clone(&node),
             Err(_) => json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}}),
         };

@@ -15,6 +15,15 @@ pub const COPY_OF: &str = "/metadata/annotations/copy-of";
 /// The UID of the account that a pod's token is bound to.
 pub const TOKEN: &str = "/status/token";
 
+/// Where all pods run but a DaemonSet's. It never goes down, and is the last to be updated.
+pub const LAST_NODE: &str = "node-z";
+
+/// The first is the canary.
+pub fn node_names(count: usize) -> impl Iterator<Item = String> {
+    let numbered = (1..count).map(|number| format!("node-{number}"));
+    numbered.chain([LAST_NODE.into()])
+}
+
 pub fn installation() -> ObjectKey {
     Kind::Installation.key("", "add-on")
 }

@@ -4,8 +4,8 @@ use holdfast_planner::model::object::{Kind, ObjectKey, json::Json};
 use serde_json::{Value, json};
 
 use super::{
-    controllers::{FIRST_NODE, replica_counts},
-    objects::{HASH, as_owner, hash_of, is_deleting, is_ready},
+    controllers::replica_counts,
+    objects::{HASH, LAST_NODE, as_owner, hash_of, is_deleting, is_ready},
     store::{Object, Store},
 };
 
@@ -52,7 +52,7 @@ impl Store {
     }
 
     fn create_pod_with_claim(&mut self, set: &Value, ordinal: usize) {
-        let mut pod = self.new_pod(set, set, FIRST_NODE);
+        let mut pod = self.new_pod(set, set, LAST_NODE);
         let name = format!("{}-{ordinal}", set.text("/metadata/name"));
         pod.set("/metadata/name", name);
         let claim = claim_of(&pod);
