@@ -21,7 +21,7 @@ struct Mutant {
     to: &'static str,
 }
 
-const MUTANTS: [Mutant; 5] = [
+const MUTANTS: &[Mutant] = &[
     Mutant {
         protection: "Preconditions",
         promise: "P1",
@@ -39,23 +39,93 @@ const MUTANTS: [Mutant; 5] = [
     Mutant {
         protection: "The in-use check",
         promise: "P2",
-        file: "planner/src/plan/in_use.rs",
-        from: "let feeds = feeds(key);",
-        to: "let feeds = Vec::<ListWatch>::new();",
+        file: "planner/src/removal/uses.rs",
+        from: "let lists = lists(key);",
+        to: "let lists = Vec::<ListWatch>::new();",
     },
     Mutant {
         protection: "The union of roles",
         promise: "P2",
-        file: "planner/src/plan/rbac.rs",
+        file: "planner/src/kinds/rbac.rs",
         from: "match items.len() == body.items(list).len()",
         to: "match true",
     },
     Mutant {
+        protection: "The guard of a CSI driver's workloads",
+        promise: "P2",
+        file: "planner/src/removal/volumes.rs",
+        from: "if !runs ||",
+        to: "if true ||",
+    },
+    Mutant {
         protection: "The soak",
         promise: "P3",
-        file: "planner/src/plan/member.rs",
-        from: "if must_soak || self.pod.restarts > 0",
+        file: "planner/src/health/pod_state.rs",
+        from: "if must_soak || self.summary.restarts > 0",
         to: "if false",
+    },
+    Mutant {
+        protection: "Retaining claims before a delete",
+        promise: "P6",
+        file: "planner/src/removal/guard.rs",
+        from: "_ => dependents::release(ctx, live),",
+        to: "_ => Ok(Verdict::Go),",
+    },
+    Mutant {
+        protection: "Retaining claims in a scale-down",
+        promise: "P6",
+        file: "planner/src/kinds/stateful_set.rs",
+        from: "match retains {",
+        to: "match false {",
+    },
+    Mutant {
+        protection: "Keeping a dropped CRD",
+        promise: "P6",
+        file: "planner/src/removal/guard.rs",
+        from: "_ if kind.holds_data() =>",
+        to: "_ if kind.holds_data() && kind != Kind::CustomResourceDefinition =>",
+    },
+    Mutant {
+        protection: "Leaving out delete hooks",
+        promise: "P6",
+        file: "planner/src/model/object/hooks.rs",
+        from: "(!events.is_empty() && !installs)",
+        to: "false",
+    },
+    Mutant {
+        protection: "The start limit",
+        promise: "P9",
+        file: "planner/src/lifecycle/rollout.rs",
+        from: "start_wait::enforce(ctx, goal)?",
+        to: "Step::none()",
+    },
+    Mutant {
+        protection: "Deleting a StatefulSet's stuck pod",
+        promise: "P9",
+        file: "planner/src/kinds/stateful_set.rs",
+        from: "&& ctx.status.rollout.is_some()",
+        to: "&& false",
+    },
+    Mutant {
+        protection: "The webhook's exemption",
+        promise: "P9",
+        file: "planner/src/kinds/webhook/mod.rs",
+        from: "(!tests.is_empty())",
+        to: "false",
+    },
+    Mutant {
+        protection: "Removing a dropped webhook first",
+        promise: "P9",
+        file: "planner/src/model/object/kind.rs",
+        from: "self.is_webhook_or_api_service()\n            || matches!(self, LimitRange",
+        to: "matches!(self, APIService | LimitRange",
+    },
+    Mutant {
+        protection: "Failing open in a rollback",
+        promise: "P9",
+        file: "planner/src/kinds/webhook/mod.rs",
+        from: "if fails_open(ctx, webhook) {",
+        to: "if false {",
     },
 ];
 
@@ -124,4 +194,18 @@ fn copy_tracked_files(to: &Path) -> Result<()> {
         fs::copy(repository().join(file), copy)?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// CI does not run the mutants, so this is what notices that the code has moved.
+    #[test]
+    fn each_mutant_has_one_place_in_the_code() {
+        for Mutant { file, from, .. } in MUTANTS {
+            let source = fs::read_to_string(repository().join("operator").join(file)).expect(file);
+            assert_eq!(source.matches(from).count(), 1, "`{from}` in {file}");
+        }
+    }
 }
