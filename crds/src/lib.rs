@@ -2,6 +2,8 @@
 //!
 //! Doc comments in this crate become the descriptions in the CRD.
 
+#![forbid(unsafe_code)]
+
 mod amount;
 mod names;
 mod secrets;

@@ -3,6 +3,8 @@
 //! Data flows one way: `source` reads manifests, `render` makes a revision of them, the planner crate
 //! decides from that and from the `cache`, `writer` carries it out, and `report` tells of it.
 
+#![forbid(unsafe_code)]
+
 mod blocking;
 mod cache;
 mod cli;
