@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::progress;
 use crate::{
-    Fact, Write, all,
+    Blocker, Fact, Write, all,
     context::{Context, Outcome, Step},
     health::{Read, WorkloadPod, WorkloadPods, pods},
     kinds::{self, Turn},
@@ -56,6 +56,14 @@ fn has_unready_pod(ctx: &Context, live: &Live) -> Fact<bool> {
 pub fn turn(ctx: &Context, goal: &Revision, mut desired: Desired) -> Fact<Turn> {
     let key = desired.manifest.key.clone();
     if let Some(live) = ctx.live(&key) {
+        // It has just been put back as it was, and its pods must be made from that template first.
+        let is_new = live
+            .workload()
+            .is_some_and(|it| it.generation == 1 && !it.observed);
+        if is_new && ctx.allows().verifies && !desired.is_origin_of(&live) {
+            let waiting = Blocker::waiting(&key, "its controller has not seen it yet");
+            return Ok(Turn::Instead(Step::blocked(waiting)));
+        }
         desired.rolling = Strategy::of(desired.manifest.body()) != Strategy::OnDelete
             && (!desired.is_origin_of(&live) || has_old_pods(ctx, goal, &live)?);
         return Ok(Turn::Apply(desired));

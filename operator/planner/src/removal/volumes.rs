@@ -20,10 +20,13 @@ use crate::{
     },
 };
 
+fn stated_parts(workload: &Manifest) -> BTreeSet<Part> {
+    workload.pod_spec().map(csi::parts).unwrap_or_default()
+}
+
 /// Where no pod mounts the kubelet's registry by name, any DaemonSet of a driver may be its plugin.
 fn parts(revision: &Revision, workload: &Manifest) -> BTreeSet<Part> {
-    let stated = |workload: &Manifest| workload.pod_spec().map(csi::parts).unwrap_or_default();
-    let mut parts = stated(workload);
+    let mut parts = stated_parts(workload);
     if workload.key.class() == Kind::DaemonSet
         && revision
             .objects
@@ -31,7 +34,7 @@ fn parts(revision: &Revision, workload: &Manifest) -> BTreeSet<Part> {
             .any(|key| key.class() == Kind::CSIDriver)
         && !revision
             .workloads()
-            .any(|it| stated(it).contains(&Part::NodePlugin))
+            .any(|it| stated_parts(it).contains(&Part::NodePlugin))
     {
         parts.insert(Part::NodePlugin);
     }
@@ -48,7 +51,12 @@ fn lacks_successor(old: &Revision, workload: &Manifest, next: Option<&Revision>)
             .objects
             .get(&new.key)
             .filter(|it| it.key != workload.key);
-        parts(next, new).contains(part) && before.is_none_or(|it| !parts(old, it).contains(part))
+        // Without its CSIDriver, a plugin that was only known by that is still the same plugin.
+        let stays = new.key == workload.key
+            && parts(old, new).contains(part)
+            && !stated_parts(workload).contains(part);
+        (stays || parts(next, new).contains(part))
+            && before.is_none_or(|it| !parts(old, it).contains(part))
     };
     let has_successor =
         |part| next.is_some_and(|next| next.workloads().any(|new| succeeds(next, new, part)));

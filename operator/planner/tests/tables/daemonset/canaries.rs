@@ -206,3 +206,22 @@ fn a_fix_first_replaces_the_broken_canaries_of_the_release_before_it() {
     world.settle();
     assert_eq!(world.tags("agent"), ["v1", "v1", "v3", "v3"]);
 }
+
+#[test]
+fn p3_a_daemon_set_that_is_put_back_gets_the_new_template_only_once_its_controller_has_seen_the_old()
+ {
+    let mut world = World::running(3, &v1());
+    world.release(&agent("v2"));
+    world.run_until_it_says("must stay up");
+    world.delete(AGENT);
+    world.run_until(|world| world.exists(AGENT));
+    for (observed, is_applied) in [(0, false), (1, true)] {
+        world.patch(AGENT, json!({"status": {"observedGeneration": observed}}));
+        let writes = world.plan().unwrap().writes;
+        assert_eq!(
+            writes.iter().any(|it| it.key.to_string() == AGENT),
+            is_applied,
+            "{writes:?}"
+        );
+    }
+}

@@ -208,3 +208,11 @@ fn p2_a_release_may_not_drop_a_node_plugin_that_someone_has_just_deleted() {
     world.assert_state("Stalled", "PreflightFailed");
     assert_eq!(world.tags("agent"), ["v1"; 2]);
 }
+
+#[test]
+fn p2_a_dropped_csi_driver_is_held_and_its_daemon_set_is_not_taken_for_dropped() {
+    let mut world = World::running(1, &v1().with(driver()));
+    world.add(volume());
+    assert_eq!(world.upgrade(&v1()), NOTHING);
+    assert!(world.held()[0].starts_with(DRIVER), "{:?}", world.held());
+}
