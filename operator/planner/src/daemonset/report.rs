@@ -24,7 +24,7 @@ impl<'a> Progress<'a> {
                 && ctx.is_fresh(pod.live.created)
                 && pod.summary.started.is_some()
                 && pod.node.is_some_and(|node| {
-                    !node.cordoned && !node.leaving && node.since > pod.live.created
+                    !node.cordoned && !node.leaving && node.since >= pod.live.created
                 })
         })
     }

@@ -139,3 +139,15 @@ fn p3_a_canary_whose_node_loses_its_network_is_not_healthy() {
     world.assert_state("Stalled", "RolledBack");
     assert_eq!(world.reached("agent:v2"), ["n1"]);
 }
+
+#[test]
+fn p3_a_canary_that_goes_down_in_the_second_of_its_update_pauses_the_rollout() {
+    let mut world = World::running(3, &v1());
+    world.release_with(&agent("v2"), json!({"nodes": {"maxUnreachable": "100%"}}));
+    world.run_until(|world| world.reached("agent:v2") == ["n1"]);
+    world.run(0);
+    world.take_down("n1");
+    world.run(60);
+    assert_eq!(world.reached("agent:v2"), ["n1"]);
+    world.assert_says(&["went down after its update"]);
+}
