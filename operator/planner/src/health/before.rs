@@ -74,7 +74,11 @@ fn read(ctx: &Context, manifest: &Manifest) -> Fact<WorkloadRecord> {
 
     let missing = workload.map_or(0, |it| it.desired.saturating_sub(pods.len()));
     let nodes = unhealthy.iter().map(|pod| pod.node.clone());
-    record.ready = i32::try_from(healthy.len()).unwrap_or(i32::MAX);
+    // One that someone has just deleted is repaired, and serves again before its turn comes.
+    let is_coming_back = workload.is_none_or(|it| !it.observed) && ctx.status.current.is_some();
+    record.ready = i32::try_from(healthy.len())
+        .unwrap_or(i32::MAX)
+        .max(is_coming_back.into());
     record.start_seconds = if took < timeout { took.as_secs() } else { 0 };
     record.unhealthy = nodes
         .chain(std::iter::repeat_n(String::new(), missing))

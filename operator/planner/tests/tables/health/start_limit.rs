@@ -190,3 +190,18 @@ fn p9_the_start_limit_holds_on_a_node_whose_old_pod_has_recovered_since_the_upgr
     world.run_until(|world| world.reached("agent:v2") == ["n1"]);
     assert_fails_after(&mut world, 120, "start limit");
 }
+
+#[test]
+fn p9_a_daemon_set_that_was_deleted_just_before_the_upgrade_still_has_a_start_limit() {
+    let mut world = World::running(2, &v1());
+    world.stop_operator();
+    world.delete(AGENT);
+    world.run(60);
+    world.restart_operator();
+    // With no new image there is no pull check, so the upgrade begins before the repair.
+    world.release(&v1().with(config_map("config", "b")));
+    world.run_until(|world| !world.times_of("delete Pod csi/agent").is_empty());
+    world.pods("agent", Pods::NeverTurnReady);
+    world.run(150);
+    world.assert_says(&["start limit"]);
+}
