@@ -87,16 +87,32 @@ fn joined<'a>(first: &[Value], more: impl Iterator<Item = &'a [Value]>) -> Vec<V
     items
 }
 
-/// The roles that a revision's bindings grant to a ServiceAccount by name.
+/// The roles that a revision's bindings grant to a ServiceAccount, by its name or through a group.
 pub fn roles_of(revision: &Revision, account: &ObjectKey) -> impl Iterator<Item = ObjectKey> {
-    let grants = |binding: &&Manifest| {
-        binding.body().items("/subjects").iter().any(|subject| {
-            let namespace = subject["namespace"]
-                .as_str()
-                .unwrap_or(&binding.key.namespace);
-            subject["kind"] == "ServiceAccount"
-                && Kind::ServiceAccount.key(namespace, subject.text("/name")) == *account
-        })
+    let ObjectKey {
+        namespace, name, ..
+    } = account;
+    let aliases = [
+        format!("system:serviceaccount:{namespace}:{name}"),
+        format!("system:serviceaccounts:{namespace}"),
+        "system:serviceaccounts".into(),
+        "system:authenticated".into(),
+    ];
+    let grants = move |binding: &&Manifest| {
+        binding
+            .body()
+            .items("/subjects")
+            .iter()
+            .any(|subject| match subject.text("/kind") {
+                "ServiceAccount" => {
+                    subject["name"] == *name
+                        && subject["namespace"]
+                            .as_str()
+                            .unwrap_or(&binding.key.namespace)
+                            == namespace
+                }
+                _ => aliases.iter().any(|it| subject["name"] == *it),
+            })
     };
     let bindings = revision
         .manifests()

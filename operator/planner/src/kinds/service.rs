@@ -1,4 +1,6 @@
-//! A Service keeps its selector until the new one has a pod to send traffic to.
+//! A Service keeps its selector until the new one has a healthy pod to send traffic to.
+
+use jiff::Timestamp;
 
 use crate::{
     Fact,
@@ -7,14 +9,16 @@ use crate::{
     model::{
         object::{Manifest, json::Json, references},
         revision::Revision,
+        time::{duration, later},
     },
 };
 
-/// Whether writing this Service now would leave it with no endpoints, though it has some.
+/// Whether writing this Service now would leave it with no proven endpoint, though it has one.
 pub fn awaits_its_pods(ctx: &Context, goal: &Revision, service: &Manifest) -> Fact<bool> {
     let selector = |service: &Manifest| service.body().strings("/spec/selector");
-    // The pods behind a headless Service may have to find each other in order to turn Ready.
-    let is_headless = service.body().text("/spec/clusterIP") == "None";
+    // The pods behind such a Service may have to find each other in order to turn Ready.
+    let is_for_peers = service.body().text("/spec/clusterIP") == "None"
+        || service.body().at("/spec/publishNotReadyAddresses") == true;
     let gets_pods = goal.workloads().any(|it| {
         let is_idle = ctx.live_at(goal, it).is_some_and(|live| {
             live.workload()
@@ -25,20 +29,30 @@ pub fn awaits_its_pods(ctx: &Context, goal: &Revision, service: &Manifest) -> Fa
     let before = ctx
         .as_last_written(&service.key)
         .map(|it| selector(&it.manifest));
-    let Some(before) =
-        before.filter(|it| gets_pods && !is_headless && !it.is_empty() && *it != selector(service))
+    let Some(before) = before
+        .filter(|it| gets_pods && !is_for_peers && !it.is_empty() && *it != selector(service))
     else {
         return Ok(false);
     };
-    let has_a_ready_pod = |labels| -> Fact<bool> {
+    let has_a_ready_pod = |labels, since: Timestamp| -> Fact<bool> {
         let selector = kube_core::Selector::from_iter(labels).to_string();
         let pods = ctx
             .facts
             .watch(&pods::selected_by(&service.key, &selector))?;
-        Ok(pods
-            .values()
-            .any(|it| !it.deleting && it.pod().is_some_and(|it| it.up_since.is_some())))
+        Ok(pods.values().any(|it| {
+            !it.deleting
+                && it
+                    .pod()
+                    .is_some_and(|it| it.up_since.is_some_and(|up| up <= since))
+        }))
     };
-    let (old, new) = (has_a_ready_pod(before), has_a_ready_pod(selector(service)));
+    let soaked = match ctx.soaks() {
+        true => later(ctx.now, -duration(ctx.spec.upgrade.nodes.soak)),
+        false => Timestamp::MAX,
+    };
+    let (old, new) = (
+        has_a_ready_pod(before, Timestamp::MAX),
+        has_a_ready_pod(selector(service), soaked),
+    );
     Ok(old? && !new?)
 }

@@ -1,8 +1,6 @@
 //! What a release leaves out while the rest of it still needs it, as after a forgotten file or a
 //! mistyped label (P2, P3). No pod would fail for it, so no rollback would follow.
 
-use std::collections::BTreeSet;
-
 use serde_json::Value;
 
 use crate::{
@@ -10,7 +8,7 @@ use crate::{
     daemonset::coverage,
     kinds::rbac,
     model::{
-        object::{Kind, Manifest, json::Json, references},
+        object::{Kind, Manifest, ObjectKey, json::Json, references},
         revision::Revision,
     },
 };
@@ -69,12 +67,26 @@ fn service_without_pods(base: &Revision, next: &Revision, service: &Manifest) ->
         .objects
         .keys()
         .any(|key| key.is_custom() && !base.objects.contains_key(key));
+    // A label that no template has may be one that pods get as they run, such as a leader's.
+    let is_mismatched = |workload: &Manifest| {
+        let labels = |it: &Manifest| it.body().strings("/spec/template/metadata/labels");
+        let (old, new) = (labels(served), labels(workload));
+        let mut selector = service.body().strings("/spec/selector").into_iter();
+        selector.any(|(key, value)| {
+            new.get(&key)
+                .map_or(old.contains_key(&key), |it| *it != value)
+        })
+    };
     Some(Omission {
         what: format!(
-            "{key} selects the pods of {} now, and would select none of the release's",
+            "{key} selects the pods of {} now, and would match no pod template of the release",
             served.key
         ),
-        is_definite: !may_get_pods && (is_called || next.objects.contains_key(&served.key)),
+        is_definite: !may_get_pods
+            && next
+                .objects
+                .get(&served.key)
+                .map_or(is_called, is_mismatched),
     })
 }
 
@@ -96,10 +108,15 @@ fn account_without_rights(
         && !is_dropped(&account)
         && rbac::roles_of(base, &account).next().is_some()
         && rbac::roles_of(next, &account).all(|role| is_dropped(&role));
-    let images =
-        |spec| BTreeSet::from_iter(references::containers(spec).map(|it| it.text("/image")));
+    // A right to `use` is for admission, as with a PodSecurityPolicy, and the pod never exercises it.
+    let is_exercised = |role: ObjectKey| {
+        let rules = base.objects.get(&role).map(|it| it.body().items("/rules"));
+        rules.is_none_or(|rules| rules.iter().any(|rule| rule.items("/verbs") != ["use"]))
+    };
     loses_all.then(|| Omission {
         what: format!("{key} runs as {account}, which would lose all of its roles"),
-        is_definite: images(before) == images(spec),
+        is_definite: before == spec
+            && spec["automountServiceAccountToken"] != false
+            && rbac::roles_of(base, &account).any(is_exercised),
     })
 }

@@ -91,13 +91,20 @@ fn leaves_running(ctx: &Context, goal: &Revision, workload: &ObjectKey) -> Fact<
 /// Whether a dropped workload serves a webhook that stays. It then runs on until the prune, as the
 /// webhook may have to admit its successor's pods.
 fn serves_a_webhook(ctx: &Context, goal: &Revision, workload: &ObjectKey) -> bool {
-    let services = references::webhook_services(goal.manifests());
-    ctx.olds(Needed::Whole)
-        .iter()
-        .filter_map(|old| old.objects.get(workload))
-        .any(|old| {
+    ctx.olds(Needed::Whole).iter().any(|old| {
+        // The goal may give the Service another selector, or the webhook another Service.
+        let stays =
+            |it: &&Manifest| it.key.class() == Kind::Service || goal.objects.contains_key(&it.key);
+        let services = [
+            references::webhook_services(goal.manifests()),
+            references::webhook_services(old.manifests().filter(stays)),
+        ];
+        let serves = |old| {
             services
                 .iter()
-                .any(|service| references::serves(old, service))
-        })
+                .flatten()
+                .any(|it| references::serves(old, it))
+        };
+        old.objects.get(workload).is_some_and(serves)
+    })
 }

@@ -93,18 +93,22 @@ fn over_pods(config: &Manifest) -> impl Iterator<Item = &Value> {
     })
 }
 
-/// In an upgrade, such a webhook waits until its pods have soaked. Some do not turn Ready before their
+/// In an upgrade, such a webhook waits until its pods serve. Some do not turn Ready before their
 /// configuration exists, so the wait has a limit, unless they crash.
 pub fn await_pods(ctx: &Context, goal: &Revision, config: &Manifest) -> Fact<Option<Step>> {
     if !ctx.allows().verifies {
         return Ok(None);
     }
     let until = later(ctx.progressed().unwrap_or(ctx.now), HEAD_START);
+    let before = ctx.as_last_written(&config.key);
+    let is_in_force = before.is_some_and(|it| over_pods(&it.manifest).next().is_some());
     for backend in over_pods(config).flat_map(|webhook| backends(goal, webhook)) {
-        // A DaemonSet is written after the webhooks.
-        if !backend.key.class().has_replicas()
-            || kinds::judge(ctx, goal, backend, Read::Watched)?.done
-        {
+        // One that is in force already gains nothing from a soak, and its new pods may need a new CA.
+        let serves = match backend.key.class().has_replicas() && !is_in_force {
+            true => kinds::judge(ctx, goal, backend, Read::Watched)?.done,
+            false => backend.key.class() == Kind::Job || is_available(ctx, goal, backend),
+        };
+        if serves {
             continue;
         }
         let selector = selector_of(backend.key.class(), backend.body());

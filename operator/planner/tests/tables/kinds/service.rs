@@ -29,3 +29,30 @@ fn p2_a_service_stays_with_the_old_pods_if_the_new_ones_never_turn_ready() {
     assert_eq!(world.settle(), ["apply Deployment csi/controller"; 2]);
     world.assert_state("Stalled", "RolledBack");
 }
+
+#[test]
+fn p3_a_service_does_not_go_over_to_a_canary_that_has_yet_to_soak() {
+    let release = |tag| {
+        (agent(tag).with(service("api")))
+            .set(AGENT, "/spec/template/metadata/labels/track", tag)
+            .set(SERVICE, "/spec/selector", json!({"track": tag}))
+    };
+    let mut world = World::running(2, &release("v1"));
+    world.pods("agent v2", Pods::CrashAfter(6));
+    world.release(&release("v2"));
+    world.settle();
+    world.assert_state("Stalled", "RolledBack");
+    assert!(world.times_of("apply Service").is_empty());
+}
+
+#[test]
+fn a_service_by_which_pods_find_each_other_does_not_wait_for_them() {
+    for (field, value) in [
+        ("/spec/clusterIP", json!("None")),
+        ("/spec/publishNotReadyAddresses", json!(true)),
+    ] {
+        let release = |tag| tracking(tag).set(SERVICE, field, value.clone());
+        let mut world = World::running(1, &release("v1"));
+        assert_eq!(world.upgrade(&release("v2"))[0], "apply Service csi/api");
+    }
+}

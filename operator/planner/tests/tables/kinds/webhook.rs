@@ -156,3 +156,43 @@ fn p9_a_dropped_controller_that_serves_a_webhook_runs_on_until_its_successor_doe
         ]
     );
 }
+
+#[test]
+fn p9_a_new_webhook_on_pods_that_a_daemon_set_serves_waits_for_that() {
+    let next = guarded(controller("v2").tagged(AGENT, "v2"), "pods").set(
+        "Service csi/hook",
+        "/spec/selector/app",
+        "agent",
+    );
+    let mut world = World::running(2, &v1());
+    world.release(&next);
+    world.run_until(|world| world.exists(WEBHOOK));
+    assert_eq!(world.tags("agent"), ["v2"; 2]);
+}
+
+#[test]
+fn a_webhook_that_is_in_force_is_changed_as_soon_as_its_new_pods_serve() {
+    let release = |tag| {
+        guarded(controller(tag), "pods").set(WEBHOOK, "/webhooks/0/clientConfig/caBundle", tag)
+    };
+    let mut world = World::running(1, &release("v1"));
+    world.release(&release("v2"));
+    world.run_until(|world| world.get(WEBHOOK, "/webhooks/0/clientConfig/caBundle") == "v2");
+    assert!(world.seconds_since("apply Deployment") < 5);
+}
+
+#[test]
+fn p9_a_webhooks_renamed_deployment_runs_on_though_the_service_gets_a_new_selector() {
+    let first = guarded(v1(), "pods");
+    let next = (first.clone().without(CONTROLLER))
+        .with(workload("Deployment", "manager", "v2"))
+        .set("Service csi/hook", "/spec/selector/app", "manager");
+    assert_eq!(
+        World::running(1, &first).upgrade(&next),
+        [
+            "create Deployment csi/manager",
+            "apply Service csi/hook",
+            "delete Deployment csi/controller"
+        ]
+    );
+}

@@ -25,22 +25,39 @@ fn p3_a_service_that_would_select_no_pod_is_refused_if_it_is_needed_and_else_nam
     let mistyped = served().set(SERVICE, "/spec/selector/app", "contorller");
     for (first, next, reason) in [
         (served(), mistyped, "PreflightFailed"),
+        (
+            served(),
+            served().set(SERVICE, "/spec/selector/role", "leader"),
+            "Installed",
+        ),
         (called(), called().without(CONTROLLER), "PreflightFailed"),
         (served(), served().without(CONTROLLER), "Installed"),
     ] {
         assert_eq!(
-            outcome(World::running(1, &first), &next, "would select none"),
+            outcome(
+                World::running(1, &first),
+                &next,
+                "would match no pod template"
+            ),
             reason
         );
     }
 }
 
 #[test]
-fn p2_an_account_does_not_lose_all_its_roles_while_the_same_images_run_as_it() {
+fn p2_an_account_does_not_lose_all_its_roles_while_the_same_pods_run_as_it() {
     for (next, reason) in [
         (v1().without(ROLE).without(BINDING), "PreflightFailed"),
         (v1().without(ROLE), "PreflightFailed"),
         (agent("v2").without(ROLE).without(BINDING), "Installed"),
+        (
+            v1().without(ROLE).without(BINDING).set_pod(
+                AGENT,
+                "/containers/0/args",
+                json!(["--offline"]),
+            ),
+            "Installed",
+        ),
     ] {
         assert_eq!(
             outcome(World::running(1, &v1()), &next, "lose all of its roles"),
@@ -95,5 +112,17 @@ fn p6_a_field_that_someones_object_has_set_is_not_dropped_from_its_schema() {
             "spec.parts.*.size, which Widget csi/one"
         };
         assert_eq!(outcome(world, &release(json!({"name": {}})), words), reason);
+    }
+}
+
+#[test]
+fn an_account_that_is_bound_as_a_user_or_through_a_group_has_lost_nothing() {
+    for (kind, name) in [
+        ("User", "system:serviceaccount:csi:agent"),
+        ("Group", "system:serviceaccounts:csi"),
+    ] {
+        let mut world = World::running(1, &v1());
+        world.upgrade(&v1().set(BINDING, "/subjects", json!([{"kind": kind, "name": name}])));
+        assert_eq!(world.status()["warnings"], Value::Null);
     }
 }
