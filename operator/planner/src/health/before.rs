@@ -118,22 +118,23 @@ pub fn note_recoveries(ctx: &Context, goal: &Revision) -> Fact<Step> {
     Ok(updates.into_iter().flatten().collect())
 }
 
-/// How a workload was, or the dropped one of its sort whose place it takes.
+/// How a workload was, or the dropped one whose place it takes, for choice one of its own sort.
 pub fn of<'a>(ctx: &'a Context, key: &ObjectKey) -> Option<&'a WorkloadRecord> {
     let record = |key: &ObjectKey| ctx.status.ledger.workloads.get(&key.to_string());
     let (current, goal) = (ctx.current()?, ctx.goal()?);
     if current.objects.contains_key(key) {
         return record(key);
     }
-    let is_replaced = |old: &&Manifest| {
-        old.key.class().has_replicas() == key.class().has_replicas()
-            && !goal.objects.contains_key(&old.key)
-            && ctx.live(&old.key).is_none()
-    };
-    current
+    let is_replaced =
+        |old: &&Manifest| !goal.objects.contains_key(&old.key) && ctx.live(&old.key).is_none();
+    let replaced = current
         .workloads()
-        .filter(is_replaced)
-        .find_map(|old| record(&old.key))
+        .filter(|old| old.key.class() != Kind::Job)
+        .filter(is_replaced);
+    let records =
+        replaced.filter_map(|old| Some((old.key.class().has_replicas(), record(&old.key)?)));
+    let alike = records.min_by_key(|(has_replicas, _)| *has_replicas != key.class().has_replicas());
+    alike.map(|(_, record)| record)
 }
 
 /// The nodes of a workload's pods that the rollout under way does not wait for.

@@ -205,3 +205,18 @@ fn p9_a_daemon_set_that_was_deleted_just_before_the_upgrade_still_has_a_start_li
     world.run(150);
     world.assert_says(&["start limit"]);
 }
+
+#[test]
+fn p9_a_daemon_set_that_takes_a_deployments_place_has_a_start_limit() {
+    let first = v1().without(AGENT);
+    let mut world = World::running(1, &first);
+    world.pods("server v2", Pods::NeverTurnReady);
+    world.release(
+        &first
+            .without(CONTROLLER)
+            .with(workload("DaemonSet", "server", "v2")),
+    );
+    world.run(150);
+    world.assert_state("Stalled", "RolledBack");
+    world.assert_says(&["start limit"]);
+}
