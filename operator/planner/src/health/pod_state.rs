@@ -116,11 +116,9 @@ impl WorkloadPod<'_> {
             (_, None) => "it is not ready".into(),
         };
         let (key, what) = (workload.clone(), format!("{}: {cause}", self.describe()));
-        let crashed_since = self
-            .summary
-            .advanced
-            .is_some_and(|start| ctx.is_fresh(start))
-            && ctx.is_on_trial(self.live.created);
+        // Times are whole seconds, and a crash in the second of a retry may be the one that was retried.
+        let crashed_since =
+            self.summary.advanced_at_least > ctx.started() && ctx.is_on_trial(self.live.created);
         let ours_to_blame =
             !ctx.allows().verifies || ctx.is_fresh(self.live.created) || crashed_since;
         match state == PodState::Crashing && ours_to_blame && !self.is_going() {

@@ -60,6 +60,22 @@ fn p3_a_crash_loop_stops_at_max_unavailable_and_is_only_tried_again_on_request()
 }
 
 #[test]
+fn a_retry_is_not_failed_by_a_crash_from_just_before_it() {
+    // With no new image to check, the retry begins in the second of the crash.
+    let release = v1().set_pod(AGENT, "/containers/0/args", json!(["--new"]));
+    let mut world = World::running(1, &v1());
+    let old = world.uids("agent");
+    world.release_with(&release, json!({"onFailure": "Halt"}));
+    world.run_until(|it| it.uids("agent").is_disjoint(&old));
+    world.pods("agent", Pods::Crash);
+    world.run_until_reason("Halted");
+    world.pods("agent", Pods::Run);
+    world.retry();
+    world.settle();
+    world.assert_state("Ready", "Installed");
+}
+
+#[test]
 fn one_retry_is_one_try() {
     let mut world = crashing(json!({}));
     world.settle();

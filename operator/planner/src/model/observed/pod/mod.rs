@@ -34,6 +34,8 @@ pub struct Pod {
     pub started: Option<Timestamp>,
     /// When one of its containers last started, or an init container completed.
     pub advanced: Option<Timestamp>,
+    /// The same at the earliest, as the node's clock cannot always be told from a late report.
+    pub advanced_at_least: Option<Timestamp>,
     /// Whether it waits for a container to be created, which takes in pulling the image.
     pub creating: bool,
     /// Names the init container that it waits for.
@@ -124,6 +126,7 @@ impl Pod {
             None => containers.is_empty() || containers.iter().any(ContainerStatus::is_creating),
         };
         let controller = meta.controller();
+        let advanced = starts.chain(completions).max();
         Self {
             node: spec.node().into(),
             controller: controller.map(|owner| Owner {
@@ -139,7 +142,8 @@ impl Pod {
             has_token: spec.has_token(),
             // The offset comes out too large if the last write had no new time in it.
             started: started.map(|time| time.min(shifted(time))),
-            advanced: starts.chain(completions).max().map(shifted),
+            advanced: advanced.map(shifted),
+            advanced_at_least: advanced.map(|time| time.min(shifted(time))),
             creating,
             init: init.map(|it| format!("init container {} has not completed", it.name)),
             unschedulable: unschedulable.is_some(),
