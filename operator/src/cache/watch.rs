@@ -77,7 +77,15 @@ impl Watcher {
             .query("allowWatchBookmarks", "true")
             .query("timeoutSeconds", &WATCH_TIMEOUT.as_secs().to_string())
             .query("resourceVersion", version);
-        let body = cache.api.open(request).await?.into_body();
+        // An apiserver that was away may be back on a restored etcd. It would take a resourceVersion from
+        // before the restore, and say nothing of all that has been undone.
+        let body = match cache.api.open(request).await {
+            Err(error) if error.code().is_none_or(|code| code >= 500) => {
+                self.version = None;
+                return Err(error);
+            }
+            opened => opened?.into_body(),
+        };
         self.back_off.served();
         if cache.set_fault(list_watch, None) {
             tracing::info!(kind = list_watch.kind.kind, "the watch works again");
@@ -128,8 +136,8 @@ impl Watcher {
     }
 
     fn refused(&mut self, code: u16, error: ApiError) {
-        // The objects went with their CRD; or, after a restore of etcd, our version is in the future.
-        if matches!(code, 404 | 504) {
+        // The objects went with their CRD.
+        if code == 404 {
             self.version = None;
             self.cache
                 .discovery

@@ -10,10 +10,7 @@ use std::{
 
 use anyhow::{Context as _, Result};
 use holdfast_planner::model::text;
-use tokio::{
-    net::TcpListener,
-    signal::unix::{SignalKind, signal},
-};
+use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 use super::Connection;
@@ -33,8 +30,8 @@ pub struct Run {
     /// The folder that has one folder for each `bundle` source
     #[arg(long, value_name = "DIR", default_value = "/bundles")]
     bundle_dir: PathBuf,
-    /// Where to serve /healthz, /readyz and /metrics
-    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8080", value_parser = address)]
+    /// Where to serve /healthz, /readyz and /metrics; with no host, on every IPv4 and IPv6 address
+    #[arg(long, value_name = "ADDR", default_value = ":8080", value_parser = address)]
     listen: SocketAddr,
     /// How long a standby waits for a leader that has gone silent, in whole seconds
     #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = lease_duration)]
@@ -56,7 +53,7 @@ enum LogFormat {
 /// Also takes `:8080`, as Kubernetes' own programs do.
 fn address(text: &str) -> Result<SocketAddr> {
     Ok(if text.starts_with(':') {
-        format!("0.0.0.0{text}").parse()
+        format!("[::]{text}").parse()
     } else {
         text.parse()
     }?)
@@ -83,8 +80,7 @@ impl Run {
 
         let cluster = Cluster::new(connection.open().await?, &self.namespace, self.pod_name);
         let health = Arc::new(Health::default());
-        let listener = TcpListener::bind(self.listen).await;
-        let listener = listener.with_context(|| {
+        let listener = server::listen(self.listen).with_context(|| {
             format!("cannot listen on {}; choose another --listen", self.listen)
         })?;
         tokio::spawn(server::serve(

@@ -4,6 +4,7 @@
 //! that they cannot parse, which may be Secrets. Here a request is sent once, within a time limit.
 
 mod discovery;
+pub mod proxy;
 pub mod read;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};

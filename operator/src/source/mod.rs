@@ -13,6 +13,7 @@ mod oci;
 mod pull_secret;
 mod reader;
 mod stream;
+mod token;
 pub mod yaml;
 
 use std::{collections::BTreeSet, path::PathBuf};

@@ -10,19 +10,19 @@ use oci_client::{
     client::{ClientConfig, ClientProtocol},
     errors::{OciDistributionError, OciErrorCode},
     manifest::{IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE, OciDescriptor, OciImageManifest},
-    secrets::RegistryAuth,
 };
 
 use super::{
     File, SourceError, archive, blocking,
     budget::{Budget, Limit},
-    check_digest, pull_secret,
+    check_digest,
+    pull_secret::{self, Credentials},
+    token,
 };
-use crate::client::Api;
+use crate::client::{Api, proxy::Proxies};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const READ_TIMEOUT: Duration = Duration::from_secs(15);
 const PULL_TIMEOUT: Duration = Duration::from_secs(60);
+const DENIED: &str = "the registry denied access; check the name and pullSecret";
 const TITLE: &str = "org.opencontainers.image.title";
 
 pub async fn pull(
@@ -33,11 +33,11 @@ pub async fn pull(
 ) -> Result<Vec<File>, SourceError> {
     let image = oci.image.strip_prefix("oci://").unwrap_or(&oci.image);
     let image = Reference::try_from(image).map_err(|e| SourceError::invalid(place, e))?;
-    let auth = match &oci.pull_secret {
+    let credentials = match &oci.pull_secret {
         Some(name) => pull_secret::read(api, name, &image, place).await?,
-        None => RegistryAuth::Anonymous,
+        None => Credentials::None,
     };
-    let layers = tokio::time::timeout(PULL_TIMEOUT, download(&image, &auth, pinned, place));
+    let layers = tokio::time::timeout(PULL_TIMEOUT, download(&image, &credentials, pinned, place));
     let layers = layers.await.map_err(|_| {
         let seconds = PULL_TIMEOUT.as_secs();
         SourceError::Unavailable(format!("{place}: the pull took more than {seconds} s"))
@@ -58,12 +58,28 @@ pub async fn pull(
 /// The title and the content of each layer.
 async fn download(
     image: &Reference,
-    auth: &RegistryAuth,
+    credentials: &Credentials,
     pinned: Option<&str>,
     place: &str,
 ) -> Result<Vec<(String, Vec<u8>)>, SourceError> {
     let failed = |error| explain(place, error);
-    let client = client(image.registry()).map_err(failed)?;
+    let registry = image.resolve_registry();
+    let client = client(registry).map_err(failed)?;
+    let scheme = if is_loopback(registry) {
+        "http"
+    } else {
+        "https"
+    };
+    let auth = token::obtain(
+        &format!("{scheme}://{registry}"),
+        image.repository(),
+        credentials,
+    )
+    .await;
+    let auth = &auth.map_err(|failure| match failure {
+        token::Failure::Denied => SourceError::invalid(place, DENIED),
+        failure => SourceError::Unavailable(format!("{place}: {failure}")),
+    })?;
     let accepted = [OCI_IMAGE_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE];
     let manifest = client.pull_manifest_raw(image, auth, &accepted).await;
     let (manifest, _) = manifest.map_err(failed)?;
@@ -113,14 +129,23 @@ fn client(registry: &str) -> Result<Client, OciDistributionError> {
         reason = "ring lacks post-quantum key exchange, but is what kube uses"
     )]
     let _ = rustls::crypto::ring::default_provider().install_default();
+    let (proxies, port) = (
+        Proxies::from_env(),
+        registry
+            .rsplit_once(':')
+            .and_then(|(_, port)| port.parse().ok()),
+    );
     Client::try_from(ClientConfig {
         protocol: match is_loopback(registry) {
             true => ClientProtocol::Http,
             false => ClientProtocol::Https,
         },
-        connect_timeout: Some(CONNECT_TIMEOUT),
-        read_timeout: Some(READ_TIMEOUT),
-        user_agent: concat!("holdfast/", env!("CARGO_PKG_VERSION")),
+        connect_timeout: Some(token::CONNECT_TIMEOUT),
+        read_timeout: Some(token::READ_TIMEOUT),
+        user_agent: token::USER_AGENT,
+        no_proxy: Some(proxies.direct(port.unwrap_or(443))),
+        http_proxy: proxies.http,
+        https_proxy: proxies.https,
         ..ClientConfig::default()
     })
 }
@@ -135,16 +160,12 @@ fn explain(place: &str, error: OciDistributionError) -> SourceError {
     use OciDistributionError as E;
     let invalid = |problem: &str| SourceError::invalid(place, problem);
     let unavailable = |problem: String| SourceError::Unavailable(format!("{place}: {problem}"));
-    let denied = "the registry denied access; check the name and pullSecret";
+
     match error {
-        E::UnauthorizedError { .. } | E::ServerError { code: 403, .. } => invalid(denied),
+        E::UnauthorizedError { .. } | E::ServerError { code: 403, .. } => invalid(DENIED),
         E::ImageManifestNotFoundError(_) | E::ServerError { code: 404, .. } => invalid("not found"),
-        // The client does not say whether the token service refused or was down.
-        E::AuthenticationFailure(_) | E::RegistryTokenDecodeError(_) => {
-            unavailable("the registry gave no token; check pullSecret".into())
-        }
         E::RegistryError { envelope, .. } => match envelope.errors.first().map(|e| &e.code) {
-            Some(OciErrorCode::Denied | OciErrorCode::Unauthorized) => invalid(denied),
+            Some(OciErrorCode::Denied | OciErrorCode::Unauthorized) => invalid(DENIED),
             Some(OciErrorCode::ManifestUnknown | OciErrorCode::NameUnknown) => invalid("not found"),
             Some(code) => unavailable(format!("the registry answered {code:?}")),
             None => unavailable("the registry answered with an error".into()),

@@ -3,18 +3,30 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use holdfast_crds::NamespacedName;
 use holdfast_planner::model::object::{Kind, json::Json};
-use oci_client::{Reference, secrets::RegistryAuth};
+use oci_client::Reference;
+use regex::Regex;
 use serde_json::Value;
 
 use super::{SourceError, keys};
 use crate::client::Api;
+
+#[derive(PartialEq)]
+#[cfg_attr(test, derive(Debug))]
+pub enum Credentials {
+    None,
+    Password(String, String),
+    /// An OAuth refresh token, for the registry's token service.
+    Identity(String),
+    /// A token for the registry itself.
+    Bearer(String),
+}
 
 pub async fn read(
     api: &Api,
     name: &NamespacedName,
     image: &Reference,
     place: &str,
-) -> Result<RegistryAuth, SourceError> {
+) -> Result<Credentials, SourceError> {
     let place = format!("{place}, pull Secret {}/{}", name.namespace, name.name);
     let files = keys::read(api, Kind::Secret, name, &place).await?;
     let config = files.iter().find(|file| file.name == ".dockerconfigjson");
@@ -26,30 +38,55 @@ pub async fn read(
         .ok_or_else(|| SourceError::invalid(&place, format!("has no credentials for {registry}")))
 }
 
-/// The credentials whose key is the longest prefix of `repository`.
-fn credentials(config: &Value, repository: &str) -> Option<RegistryAuth> {
+/// The credentials whose key is the closest match for `repository`, as the kubelet would pick them.
+fn credentials(config: &Value, repository: &str) -> Option<Credentials> {
+    let (host, path) = split(repository);
     let entries = config.at("/auths").as_object()?.iter();
     let (_, entry) = entries
-        .map(|(key, entry)| (prefix(key), entry))
-        .filter(|(prefix, _)| format!("{repository}/").starts_with(prefix))
-        .max_by_key(|(prefix, _)| prefix.len())?;
+        .map(|(key, entry)| (split(key), entry))
+        .filter(|((pattern, prefix), _)| matches_host(pattern, host) && path.starts_with(prefix))
+        .max_by_key(|((pattern, prefix), _)| {
+            (!pattern.contains('*'), prefix.len(), pattern.len())
+        })?;
+    let token = |at| Some(entry.text(at).to_string()).filter(|it| !it.is_empty());
+    if let Some(token) = token("/identitytoken")
+        .map(Credentials::Identity)
+        .or(token("/registrytoken").map(Credentials::Bearer))
+    {
+        return Some(token);
+    }
     let pair = match entry.text("/auth") {
         "" => format!("{}:{}", entry.text("/username"), entry.text("/password")),
         auth => String::from_utf8(BASE64_STANDARD.decode(auth).ok()?).ok()?,
     };
     let (user, password) = pair.split_once(':').filter(|_| pair != ":")?;
-    Some(RegistryAuth::Basic(user.into(), password.into()))
+    Some(Credentials::Password(user.into(), password.into()))
 }
 
-/// Docker writes keys as URLs, such as `https://index.docker.io/v1/`.
-fn prefix(key: &str) -> String {
-    let key = key.split_once("://").map_or(key, |(_, rest)| rest);
-    let key = key.trim_end_matches('/');
-    match key.split_once('/').unwrap_or((key, "v2")) {
-        ("index.docker.io" | "registry-1.docker.io", "v1" | "v2") => "docker.io/".into(),
-        (host, "v1" | "v2") => format!("{host}/"),
-        _ => format!("{key}/"),
+/// The host and the path of a repository or a key. Docker writes keys as URLs, such as
+/// `https://index.docker.io/v1/`, and Docker Hub has three names.
+fn split(name: &str) -> (&str, Vec<&str>) {
+    let is_url = name.contains("://");
+    let mut steps = name
+        .rsplit("://")
+        .next()
+        .unwrap_or(name)
+        .split_terminator('/');
+    let host = match steps.next().unwrap_or_default() {
+        "index.docker.io" | "registry-1.docker.io" => "docker.io",
+        host => host,
+    };
+    let mut path = Vec::from_iter(steps);
+    if matches!(path.first(), Some(&("v1" | "v2"))) && (is_url || path.len() == 1) {
+        path.remove(0);
     }
+    (host, path)
+}
+
+/// A `*` stands for any part of one label of the name, and never for the port.
+fn matches_host(pattern: &str, host: &str) -> bool {
+    let pattern = regex::escape(pattern).replace(r"\*", "[^.:]*");
+    Regex::new(&format!("^(?i){pattern}$")).is_ok_and(|it| it.is_match(host))
 }
 
 #[cfg(test)]
@@ -64,13 +101,26 @@ mod tests {
             "https://index.docker.io/v1/": {"auth": BASE64_STANDARD.encode("hub:a:b")},
             "example.com": {"username": "all", "password": "p"},
             "example.com/team": {"username": "team", "password": "p"},
+            "*.example.com": {"username": "any", "password": "p"},
+            "eu.example.com": {"auth": BASE64_STANDARD.encode("00000000:"), "identitytoken": "refresh"},
         }});
-        let basic = |user: &str, pass: &str| Some(RegistryAuth::Basic(user.into(), pass.into()));
-        let of = |repository| credentials(&config, repository);
-        assert_eq!(of("docker.io/library/a"), basic("hub", "a:b"));
-        assert_eq!(of("example.com/team/a"), basic("team", "p"));
-        assert_eq!(of("example.com/teams"), basic("all", "p"));
-        assert_eq!(of("example.com.example.org/a"), None);
-        assert_eq!(of("example.com:5000/a"), None);
+        let password =
+            |user: &str, pass: &str| Some(Credentials::Password(user.into(), pass.into()));
+        for (repository, expected) in [
+            ("docker.io/library/a", password("hub", "a:b")),
+            ("registry-1.docker.io/team/a", password("hub", "a:b")),
+            ("example.com/team/a", password("team", "p")),
+            ("example.com/teams", password("all", "p")),
+            ("us.example.com/a", password("any", "p")),
+            (
+                "eu.example.com/a",
+                Some(Credentials::Identity("refresh".into())),
+            ),
+            ("a.us.example.com/a", None),
+            ("example.com.example.org/a", None),
+            ("example.com:5000/a", None),
+        ] {
+            assert_eq!(credentials(&config, repository), expected, "{repository}");
+        }
     }
 }
