@@ -879,6 +879,13 @@ spec:
               ledger:
                 description: The operator's own records.
                 properties:
+                  adopting:
+                    additionalProperties:
+                      items:
+                        type: string
+                      type: array
+                    description: By the Installation that has them, a short digest of the name of each object that this one waits to adopt.
+                    type: object
                   completedJobs:
                     additionalProperties:
                       type: string
@@ -936,6 +943,25 @@ spec:
                       - kind
                       type: object
                     type: array
+                  namespaceFields:
+                    description: The labels and annotations that were set on Namespaces which are not this Installation's.
+                    items:
+                      description: A label or an annotation that was set on a Namespace.
+                      properties:
+                        before:
+                          description: The value that it had, which it gets back when the manifest drops it.
+                          nullable: true
+                          type: string
+                        field:
+                          default: ''
+                          description: The label or annotation, as a JSON pointer.
+                          type: string
+                        namespace:
+                          default: ''
+                          description: The Namespace's name.
+                          type: string
+                      type: object
+                    type: array
                   pullCheck:
                     description: The check that new images pull, while it runs or waits to run again.
                     nullable: true
@@ -963,6 +989,9 @@ spec:
                         description: A digest of what is being checked.
                         type: string
                     type: object
+                  reading:
+                    description: Whether that is not known yet, as the sources of a new spec are being read.
+                    type: boolean
                   replaced:
                     description: The objects that this upgrade has replaced, and that its rollback may replace again.
                     items:

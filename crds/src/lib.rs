@@ -25,7 +25,8 @@ pub use source::{Bundle, NamespacedName, Oci, Source};
 pub use spec::{Adopt, DeletionPolicy, Dependency, Installation, InstallationSpec};
 pub use status::{
     DaemonSetProgress, EventMark, Failure, Held, InstallationStatus, Intent, Irreversible, KindRef,
-    Ledger, Needed, PullCheck, RevisionRecord, RevisionRef, Rollout, SecretRecord, WorkloadRecord,
+    Ledger, NamespaceField, Needed, PullCheck, RevisionRecord, RevisionRef, Rollout, SecretRecord,
+    WorkloadRecord,
 };
 pub use upgrade::{DeploymentStrategy, Nodes, OnFailure, Promotion, Replace, Upgrade};
 

@@ -284,6 +284,30 @@ pub struct Ledger {
     /// By the UID of their object, the changes that a rollback could not undo.
     #[serde(skip_serializing_if = "is_default")]
     pub irreversible: BTreeMap<String, Irreversible>,
+    /// The labels and annotations that were set on Namespaces which are not this Installation's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub namespace_fields: Vec<NamespaceField>,
+    /// By the Installation that has them, a short digest of the name of each object that this one waits to adopt.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(with = "BTreeMap<String, Vec<String>>")]
+    pub adopting: BTreeMap<String, BTreeSet<String>>,
+    /// Whether that is not known yet, as the sources of a new spec are being read.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reading: bool,
+}
+
+/// A label or an annotation that was set on a Namespace.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct NamespaceField {
+    /// The Namespace's name.
+    pub namespace: String,
+    /// The label or annotation, as a JSON pointer.
+    pub field: String,
+    /// The value that it had, which it gets back when the manifest drops it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub before: Option<String>,
 }
 
 /// How a workload was before an upgrade.

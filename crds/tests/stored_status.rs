@@ -3,9 +3,10 @@
 use holdfast_crds::InstallationStatus;
 use serde_json::{Map, Value, json};
 
-const FIXTURES: [&str; 2] = [
+const FIXTURES: [&str; 3] = [
     include_str!("status-0.1.json"),
     include_str!("status-0.1-guards.json"),
+    include_str!("status-0.1-sharing.json"),
 ];
 
 /// The fields of `value` that the apiserver would prune.

@@ -8,10 +8,12 @@ use std::{
 };
 
 use kube::Client;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
-    Invocation, Port, Process, eventually,
+    Port, Process,
+    etcd::Etcd,
+    eventually,
     pki::{self, Authority},
     process::Sandbox,
     programs,
@@ -45,10 +47,9 @@ pub(crate) struct ControlPlane {
     rate_limits: RateLimits,
     /// All but etcd.
     running: Mutex<Vec<Process>>,
-    etcd: Process,
+    pub etcd: Etcd,
     pub port: Port,
-    etcd_port: Port,
-    _etcd_peer_port: Port,
+
     sandbox: Arc<Sandbox>,
 }
 
@@ -58,24 +59,7 @@ impl ControlPlane {
         node_grace: Duration,
         rate_limits: RateLimits,
     ) -> Self {
-        let (port, etcd_port, peer_port) = (Port::reserve(), Port::reserve(), Port::reserve());
-        let etcd = sandbox.spawn(
-            "etcd",
-            go_program(&sandbox, "etcd")
-                .await
-                .arg("--data-dir")
-                .arg(sandbox.memory_dir.join("etcd"))
-                .args([
-                    &format!("--listen-client-urls=http://{etcd_port}"),
-                    &format!("--advertise-client-urls=http://{etcd_port}"),
-                    &format!("--listen-peer-urls=http://{peer_port}"),
-                    &format!("--initial-advertise-peer-urls=http://{peer_port}"),
-                    &format!("--initial-cluster=default=http://{peer_port}"),
-                    "--heartbeat-interval=20",
-                    "--election-timeout=100",
-                ]),
-        );
-
+        let (port, etcd) = (Port::reserve(), Etcd::start(sandbox.clone()).await);
         let authority = Authority::new();
         write_settings(&sandbox, &authority);
         let server = format!("https://{port}");
@@ -96,17 +80,9 @@ impl ControlPlane {
             running: Mutex::default(),
             etcd,
             port,
-            etcd_port,
-            _etcd_peer_port: peer_port,
+
             sandbox,
         };
-        // An apiserver that finds no etcd backs off for a second.
-        eventually("etcd to listen", async || {
-            this.etcd.assert_running();
-            let connection = tokio::net::TcpStream::connect(this.etcd_port.to_string()).await;
-            connection.map_err(|error| error.to_string())
-        })
-        .await;
         this.start_apiserver().await;
         this
     }
@@ -160,26 +136,10 @@ impl ControlPlane {
         running.iter().for_each(Process::assert_running);
     }
 
-    pub async fn compact(&self) {
-        let etcdctl = async |args: &[&str]| {
-            let mut command = go_program(&self.sandbox, "etcdctl").await;
-            command.arg(format!("--endpoints=http://{}", self.etcd_port));
-            Invocation::new(command).args(args).success().await
-        };
-        let reply = etcdctl(&["get", "/", "--write-out=json"]).await;
-        let reply: Value = serde_json::from_str(&reply).expect("etcdctl prints JSON");
-        etcdctl(&[
-            "compaction",
-            "--physical",
-            &reply["header"]["revision"].to_string(),
-        ])
-        .await;
-    }
-
     async fn apiserver(&self) -> Command {
-        let mut command = go_program(&self.sandbox, "kube-apiserver").await;
+        let mut command = programs::go_command(&self.sandbox, "kube-apiserver").await;
         command.args([
-            &format!("--etcd-servers=http://{}", self.etcd_port),
+            &format!("--etcd-servers=http://{}", self.etcd.port),
             &format!("--secure-port={}", self.port.number()),
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
@@ -223,7 +183,7 @@ impl ControlPlane {
     }
 
     async fn controller(&self, name: &str) -> Command {
-        let mut command = go_program(&self.sandbox, name).await;
+        let mut command = programs::go_command(&self.sandbox, name).await;
         command
             .arg(format!("--kubeconfig={name}.kubeconfig"))
             .args(["--leader-elect=false", "--secure-port=0"]);
@@ -232,16 +192,6 @@ impl ControlPlane {
         }
         command
     }
-}
-
-async fn go_program(sandbox: &Sandbox, name: &str) -> Command {
-    let mut command = sandbox.command(programs::path(name).await);
-    // Memory for CPU: a short-lived cluster need hardly collect garbage.
-    command
-        .current_dir(&sandbox.dir)
-        .env("GOGC", "400")
-        .env("GOMEMLIMIT", "1500MiB");
-    command
 }
 
 fn write_settings(sandbox: &Sandbox, authority: &Authority) {

@@ -7,6 +7,7 @@ use std::{
     fs::{self, File},
     io,
     path::{Path, PathBuf},
+    process::Command,
     time::Duration,
 };
 
@@ -15,6 +16,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use rattler_conda_types::{Channel, ChannelConfig, Subdir};
 use sha2::{Digest, Sha256};
 use ureq::tls::{RootCerts, TlsConfig};
+
+use crate::process::Sandbox;
 
 /// What every cluster needs.
 pub const CONTROL_PLANE: [&str; 5] = [
@@ -222,6 +225,17 @@ impl Package {
         );
         Ok(())
     }
+}
+
+/// One of the control plane's programs, in the sandbox's folder.
+pub(crate) async fn go_command(sandbox: &Sandbox, name: &str) -> Command {
+    let mut command = sandbox.command(path(name).await);
+    // Memory for CPU: a short-lived cluster need hardly collect garbage.
+    command
+        .current_dir(&sandbox.dir)
+        .env("GOGC", "400")
+        .env("GOMEMLIMIT", "1500MiB");
+    command
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! The switches that decide how much of the suite runs.
 
-use std::{env, io::Write, thread};
+use std::{env, io::Write, ops::Range, thread};
 
 /// Says that the running test is skipped, or fails it under `HOLDFAST_NO_SKIP=1`.
 pub fn skip<T>(why: &str) -> Option<T> {
@@ -21,6 +21,16 @@ pub fn skip<T>(why: &str) -> Option<T> {
 /// Whether `cargo xtask test --soak` asked for the long form of the scenarios.
 pub fn soaking() -> bool {
     is_on("HOLDFAST_SOAK")
+}
+
+/// The seeds of a random test: those that `HOLDFAST_SEEDS=7..8` names, or else its short or long form's.
+pub fn seeds(short: Range<u64>, long: Range<u64>) -> Range<u64> {
+    let Ok(range) = env::var("HOLDFAST_SEEDS") else {
+        return if soaking() { long } else { short };
+    };
+    let bounds = range.split_once("..");
+    let parsed = bounds.and_then(|(first, end)| Some(first.parse().ok()?..end.parse().ok()?));
+    parsed.expect("HOLDFAST_SEEDS is FIRST..END")
 }
 
 fn is_on(variable: &str) -> bool {

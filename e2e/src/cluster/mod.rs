@@ -25,7 +25,7 @@ pub use self::{
     operator::{OPERATOR_NAMESPACE, Operator, OperatorBuilder},
 };
 use crate::{
-    Proxy, RealNodes, SimulatedNodes, condition,
+    Port, Proxy, RealNodes, SimulatedNodes, condition,
     control_plane::{ControlPlane, RateLimits},
     eventually, pki,
     process::{Sandbox, read_log, tail},
@@ -234,7 +234,22 @@ impl Cluster {
 
     /// Drops etcd's history. The apiserver's watch cache keeps its own until it restarts.
     pub async fn compact(&self) {
-        self.control_plane.compact().await;
+        self.control_plane.etcd.compact().await;
+    }
+
+    pub async fn save_etcd(&self) {
+        self.control_plane.etcd.save_snapshot().await;
+    }
+
+    /// Takes the cluster back to that snapshot, with its resourceVersions.
+    pub async fn restore_etcd(&self) {
+        self.stop_apiserver();
+        self.control_plane.etcd.restore_snapshot().await;
+        self.start_apiserver().await;
+    }
+
+    pub fn apiserver_port(&self) -> &Port {
+        &self.control_plane.port
     }
 
     /// Silences a node's kubelet, and waits until the node is no longer Ready. Its pods stay.

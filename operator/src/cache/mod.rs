@@ -118,15 +118,17 @@ impl Cache {
         }
     }
 
-    /// One object of a watch that someone else subscribes to.
+    /// The objects of a watch that someone else subscribes to.
+    pub fn peek_all(&self, list_watch: &ListWatch) -> Objects {
+        let entries = self.entries.lock();
+        entries
+            .get(list_watch)
+            .and_then(|it| it.objects.clone())
+            .unwrap_or_default()
+    }
+
     pub fn peek(&self, list_watch: &ListWatch, key: &ObjectKey) -> Option<Arc<Live>> {
-        self.entries
-            .lock()
-            .get(list_watch)?
-            .objects
-            .as_ref()?
-            .get(key)
-            .cloned()
+        self.peek_all(list_watch).get(key).cloned()
     }
 
     /// Takes in the reply to a request, so that the next plan need not wait for the watch.

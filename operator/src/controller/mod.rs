@@ -98,12 +98,15 @@ impl Dispatcher {
         let uid = live.as_ref().map(|live| &live.uid);
         if self.workers.get(name).map(|handle| &handle.uid) != uid {
             self.workers.remove(name);
-            if let Some(live) = live {
-                self.workers.insert(name.into(), self.start(&live));
+            if let Some(live) = &live {
+                self.workers.insert(name.into(), self.start(live));
             }
         }
+        let stored = live.as_ref().and_then(|it| it.installation());
+        let adopts_from =
+            |other| stored.is_some_and(|it| it.status.ledger.adopting.contains_key(other));
         for (other, handle) in &self.workers {
-            if other == name || handle.peers.lock().contains(name) {
+            if other == name || adopts_from(other) || handle.peers.lock().contains(name) {
                 handle.wake.notify_one();
             }
         }

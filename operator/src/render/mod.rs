@@ -10,6 +10,7 @@ mod mirrors;
 mod normalize;
 mod operations;
 mod patches;
+mod repeats;
 mod schema;
 mod scope;
 mod secret;
@@ -94,6 +95,7 @@ pub fn render(
     normalize::apply(&mut objects)?;
     images::apply(&spec.images, &mut objects, &mut warnings)?;
     mirrors::apply(&spec.mirrors, &mut objects, &mut warnings);
+    repeats::report(&mut objects, &mut warnings);
     generated::check(spec, &objects)?;
     let ignored = ignore::resolve(&spec.ignore, &objects, &mut warnings)?;
 

@@ -45,16 +45,7 @@ fn run(seed: u64) -> (Outcome, Vec<String>) {
 }
 
 fn seeds() -> Range<u64> {
-    let Ok(range) = std::env::var("HOLDFAST_SEEDS") else {
-        return match holdfast_e2e::soaking() {
-            true => 0..100_000,
-            false => DEFAULT_SEEDS,
-        };
-    };
-    let (first, end) = range
-        .split_once("..")
-        .expect("HOLDFAST_SEEDS is FIRST..END");
-    first.parse().unwrap()..end.parse().unwrap()
+    holdfast_e2e::seeds(DEFAULT_SEEDS, 0..100_000)
 }
 
 fn run_on_all_cores() -> BTreeMap<u64, Outcome> {

@@ -12,12 +12,15 @@ use holdfast_planner::{
     Refused, Write,
     model::{
         labels,
-        object::{ObjectKey, json::Json},
+        object::{
+            ObjectKey,
+            json::{self, Json},
+        },
         observed::Live,
     },
     target_of,
 };
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{WriteError, Writer};
 use crate::client::{ApiError, Request, read};
@@ -157,7 +160,8 @@ impl Writer<'_> {
 
         // Writes need the compare-and-swap even if it changes nothing.
         if next != self.stored.status || !writes.is_empty() {
-            let patch = difference(&json!(self.stored.status), &json!(next));
+            // A field that only a newer operator knows is in neither, and stays.
+            let patch = json::merge_patch(&json!(self.stored.status), &json!(next));
             self.patch_installation("/status", json!({"status": patch}))
                 .await?;
         }
@@ -209,25 +213,4 @@ impl Writer<'_> {
             Err(error) => Err(error.into()),
         }
     }
-}
-
-/// The merge patch from `old` to `new`. A field that neither has, such as a newer operator's, stays.
-fn difference(old: &Value, new: &Value) -> Value {
-    let (Value::Object(old), Value::Object(new)) = (old, new) else {
-        return new.clone();
-    };
-    let removed = old
-        .keys()
-        .filter(|key| !new.contains_key(*key))
-        .map(|key| (key.clone(), Value::Null));
-    let changed = (new
-        .iter()
-        .filter(|(key, value)| old.get(*key) != Some(value)))
-    .map(|(key, value)| {
-        (
-            key.clone(),
-            difference(old.get(key).unwrap_or(&Value::Null), value),
-        )
-    });
-    Map::from_iter(removed.chain(changed)).into()
 }

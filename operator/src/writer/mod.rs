@@ -180,6 +180,10 @@ impl<'a> Writer<'a> {
             .yield_to(write.precondition().map_or(0, |seen| seen.term))?;
         let undid = match write.action {
             Action::Create(_) => Some("something that deletes it".into()),
+            // It may be another Installation's patch, or be of an object that carries no label.
+            Action::Merge(..) => seen
+                .and_then(|seen| seen.other_manager.clone())
+                .or(Some("another writer".into())),
             _ => seen.and_then(|seen| seen.other_manager.clone()),
         };
         let undid = undid.filter(|_| write.repair);

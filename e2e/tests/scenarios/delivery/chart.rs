@@ -102,6 +102,16 @@ async fn p6_helm_installs_a_restricted_pod_and_leaves_the_crd_and_the_namespace_
     let selector = "app.kubernetes.io/name=holdfast";
     let pod = cluster.wait_pods_ready(selector, 1).await.remove(0);
     assert_eq!(pod["spec"]["priority"], 2_000_000_000);
+    // GKE admits a pod of that class only where a quota covers it.
+    let is_covered = |it: &Value| it["status"]["used"]["pods"] == "1";
+    cluster
+        .wait_for(
+            "ResourceQuota",
+            "holdfast-system/holdfast",
+            "to count the pod",
+            is_covered,
+        )
+        .await;
     let mut laxer = json!({"apiVersion": "v1", "kind": "Pod", "spec": pod["spec"]});
     laxer["metadata"] = json!({"namespace": OPERATOR_NAMESPACE, "name": "laxer"});
     laxer["spec"]["securityContext"] = json!({});

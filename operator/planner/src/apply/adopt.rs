@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::placeholders;
+use super::{cede, placeholders};
 use crate::{
     FullObject, Write,
     context::Context,
@@ -19,8 +19,9 @@ use crate::{
 };
 
 /// The entry of whoever installed the object: of those that set fields which the manifest sets too,
-/// the one that set the most. A controller that only added or filled in fields is not it.
-fn installer<'a>(manifest: &Manifest, live: &'a Value) -> Option<&'a Value> {
+/// the one that set the most. A controller that only added or filled in fields is not it, and an edit
+/// by hand comes last.
+pub(super) fn installer<'a>(manifest: &Manifest, live: &'a Value) -> Option<&'a Value> {
     let filled = placeholders::filled(manifest, live);
     let shared = |entry: &Value| {
         let paths = fields::leaves(&fields::owned_by(entry));
@@ -36,8 +37,13 @@ fn installer<'a>(manifest: &Manifest, live: &'a Value) -> Option<&'a Value> {
         .map(|entry| (shared(entry), entry))
         .filter(|(shared, _)| *shared > 0);
     scored
-        .max_by_key(|(shared, _)| *shared)
+        .max_by_key(|(shared, entry)| (!is_edit(entry), *shared))
         .map(|(_, entry)| entry)
+}
+
+fn is_edit(entry: &Value) -> bool {
+    let command = entry.text("/manager").strip_prefix("kubectl-");
+    command.is_some_and(|it| ["annotate", "edit", "label", "patch", "rollout", "set"].contains(&it))
 }
 
 /// Whether a path of `managedFields` ends at or below one of `pointers`.
@@ -59,14 +65,28 @@ fn split(manifest: &Manifest, entry: &Value, live: &Value) -> (Value, Value) {
             .iter()
             .filter(|path| leads_to(manifest, path, &filled))
         {
-            let at = path
-                .iter()
-                .fold(String::new(), |at, step| json::child(&at, step));
-            ours.unset(&at);
-            theirs.set(&at, json!({}));
+            ours.unset(&fields::pointer(path));
+            theirs.set(&fields::pointer(path), json!({}));
         }
     }
     (ours, theirs)
+}
+
+/// It also keeps the repeated items that an apply leaves as they are.
+fn leave_repeats(manifest: &Manifest, live: &Value, ours: &mut Value, theirs: &mut Value) {
+    let items = cede::unchanged_repeats(manifest.body(), live);
+    let items = Vec::from_iter(
+        items
+            .iter()
+            .flat_map(|(list, items)| items.iter().map(move |it| format!("{list}/{it}"))),
+    );
+    for path in fields::leaves(ours)
+        .iter()
+        .filter(|path| leads_to(manifest, path, &items))
+    {
+        fields::remove(ours, path);
+        theirs.set(&fields::pointer(path), json!({}));
+    }
 }
 
 /// Labels an object, and makes its installer's fields ours, so that a later apply can remove them.
@@ -76,7 +96,8 @@ pub fn take_over(ctx: &Context, manifest: &Manifest, object: &FullObject) -> Wri
     if let Some(installer) = installer {
         let mut entries = object.body.items("/metadata/managedFields").to_vec();
         entries.retain(|entry| entry != installer);
-        let (ours, theirs) = split(manifest, installer, &object.body);
+        let (mut ours, mut theirs) = split(manifest, installer, &object.body);
+        leave_repeats(manifest, &object.body, &mut ours, &mut theirs);
         let mut entry = installer.clone();
         if !theirs.is_null() {
             entry.set("/fieldsV1", theirs);
@@ -141,6 +162,21 @@ pub fn as_running(
 pub fn as_installed(manifest: &Manifest, live: &Value) -> Manifest {
     let mut owned = installer(manifest, live).map(|entry| split(manifest, entry, live).0);
     let is_config = manifest.key.class().is_config();
+    // An edit, such as `kubectl set image`, has taken fields from the installer that a rollback needs.
+    for edit in fields::entries(live).filter(|it| is_edit(it)) {
+        let paths = fields::leaves(&split(manifest, edit, live).0);
+        for path in paths
+            .iter()
+            .filter(|it| !is_config || fields::is_set(manifest.body(), it))
+        {
+            if let Some(tree) = owned
+                .as_mut()
+                .filter(|it| it.at(&fields::pointer(path)).is_null())
+            {
+                tree.set(&fields::pointer(path), json!({}));
+            }
+        }
+    }
     // To own `data` and none of its keys is to own nothing, though it reads like owning all.
     if let Some(tree) = owned
         .as_mut()
@@ -190,24 +226,4 @@ pub fn as_installed(manifest: &Manifest, live: &Value) -> Manifest {
         }
     }
     Manifest::new(body)
-}
-
-/// Whether `live` has all that `new` states.
-pub fn is_within(new: &Value, live: &Value) -> bool {
-    match (new, live) {
-        (Value::Object(new), _) => new
-            .iter()
-            .all(|(field, value)| is_within(value, &live[field])),
-        (Value::Array(new), Value::Array(live)) => {
-            new.len() == live.len() && new.iter().zip(live).all(|(new, live)| is_within(new, live))
-        }
-        // The apiserver does not store a zero value.
-        (_, Value::Null) => {
-            new.is_null()
-                || *new == ""
-                || *new == false
-                || new.as_array().is_some_and(Vec::is_empty)
-        }
-        _ => new == live,
-    }
 }

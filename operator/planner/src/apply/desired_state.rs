@@ -7,7 +7,7 @@ use holdfast_crds::Needed;
 use super::Stage;
 use crate::{
     context::Context,
-    kinds::{crd, rbac, secret, webhook},
+    kinds::{crd, node_ports, rbac, secret, webhook},
     model::{
         desired::Desired,
         object::{Kind, Manifest, ObjectKey},
@@ -38,6 +38,15 @@ pub fn of(ctx: &Context, goal: &Revision) -> DesiredState {
         });
     };
 
+    for moved in goal
+        .manifests()
+        .flat_map(|it| node_ports::moving_to(ctx, goal, it))
+    {
+        match goal.objects.get(&moved.from.manifest.key) {
+            Some(staying) => add(ctx.desired(goal, staying), Stage::Config, false),
+            None => add(node_ports::given_up(moved.from), Stage::Config, true),
+        }
+    }
     for manifest in goal.manifests() {
         let kind = manifest.key.class();
         add(

@@ -1,10 +1,14 @@
 //! Bringing objects into line with the goal: in which order, as what, and leaving what to others.
 
 pub mod adopt;
+mod aliases;
 pub mod cede;
 pub mod desired_state;
 pub mod irreversible;
+mod merge;
+pub mod obstacles;
 mod placeholders;
+mod reclaim;
 mod stage;
 pub mod sync;
 pub mod turn;

@@ -2,14 +2,14 @@
 
 use holdfast_crds::Needed;
 
-use super::{adopt, cede, desired_state, irreversible};
+use super::{adopt, cede, desired_state, irreversible, obstacles, reclaim};
 use crate::{
-    Age, Blocker, Fact, FieldConflict, Unknown, Write,
+    Age, Blocker, Fact, FieldConflict, Refused, Unknown, Write,
     context::{
         Context, LASTING, Outcome, Step, Update,
         ownership::{self, Ownership},
     },
-    kinds::{crd, deployment},
+    kinds::{crd, deployment, namespace, service},
     model::{
         desired::Desired,
         object::{Kind, ObjectKey},
@@ -138,7 +138,7 @@ fn create(ctx: &Context, desired: Desired, labelled: bool, repair: bool) -> Fact
     };
     // It is in a recorded revision, so it is ours, whoever has created it again.
     Ok(match ownership::of(ctx, &key, object.live.owner(), true) {
-        Ownership::Shared => Step::none(),
+        Ownership::Shared => namespace::label(ctx, &manifest)?,
         // The watch that will show it is a moment behind.
         Ownership::Ours => {
             Step::blocked(Blocker::waiting(&key, "it has just been written")).retrying()
@@ -156,9 +156,22 @@ fn create(ctx: &Context, desired: Desired, labelled: bool, repair: bool) -> Fact
 fn update(ctx: &Context, plain: &Desired, live: &Live, irreversible: &[String]) -> Fact<Step> {
     let desired = cede::to_others(ctx, plain.clone(), live, irreversible)?;
     let write = Write::put(desired.clone(), Some(live)).repairing(plain.was_written_to(live));
-    let Some(mut refused) = ctx.facts.refused(&write) else {
+    if let Some(patch) = reclaim::before_apply(ctx, &desired, live)? {
+        return Ok(ctx.attempt(patch));
+    }
+    let foreseen = service::stays_headless(ctx, &desired, live)?.map(|refusal| Refused {
+        refusal,
+        times: LASTING,
+        due: false,
+    });
+    let Some(mut refused) = foreseen.or_else(|| ctx.facts.refused(&write)) else {
         return Ok(ctx.attempt(write));
     };
+    if let Some(patch) =
+        obstacles::find(ctx, &desired, live, &refused.refusal)?.and_then(|it| it.write)
+    {
+        return Ok(ctx.attempt(patch.repairing(write.repair)));
+    }
     let (back, is_immutable) = (
         ctx.allows().undoes,
         refused.refusal.cause == Cause::Immutable,

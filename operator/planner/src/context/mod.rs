@@ -16,14 +16,14 @@ use std::{
     sync::Arc,
 };
 
-use holdfast_crds::{InstallationSpec, InstallationStatus};
+use holdfast_crds::{InstallationSpec, InstallationStatus, KindRef};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::Value;
 
 use self::inventory::Inventory;
 use crate::{
-    Age, Fact, Facts, Fingerprint, ListWatch, Reason, World,
+    Age, Fact, Facts, Fingerprint, FullObject, ListWatch, Reason, World,
     model::{
         desired::Desired,
         labels,
@@ -100,11 +100,16 @@ impl<'a> Context<'a> {
         !live.deleting && self.fingerprints.contains(&desired.fingerprint(live))
     }
 
-    /// The whole of an object that has been seen, at that version or a later one.
+    /// The whole of an object that has been seen, at that resourceVersion or a later one.
     pub fn body_of(&self, live: &Live) -> Fact<Arc<Value>> {
-        let age = Age::While(live.version.clone());
-        let object = self.facts.object(&live.kind_ref(), &live.key, age)?;
+        let object = self.object_as(&live.kind_ref(), live)?;
         Ok(object.map(|it| it.body).unwrap_or_default())
+    }
+
+    /// The same, in the API version of `kind`.
+    pub fn object_as(&self, kind: &KindRef, live: &Live) -> Fact<Option<FullObject>> {
+        self.facts
+            .object(kind, &live.key, Age::While(live.version.clone()))
     }
 
     /// The objects of a kind in a namespace, which are none if the cluster does not serve it.

@@ -53,7 +53,9 @@ pub fn claim(ctx: &Context) -> Vec<ObjectKey> {
 impl Holder {
     pub fn objection(&self, key: &ObjectKey) -> String {
         match self {
-            Self::Installation(name) => format!("{key} belongs to Installation {name}"),
+            Self::Installation(name) => format!(
+                "{key} belongs to Installation {name}; to move it, drop it there and set adopt: Unowned here"
+            ),
             Self::Nobody => format!(
                 "{key} exists and belongs to no Installation; set adopt: Unowned to take it over"
             ),

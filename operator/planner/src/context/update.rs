@@ -7,8 +7,8 @@ use std::{
 };
 
 use holdfast_crds::{
-    DaemonSetProgress, Failure, Held, InstallationStatus, Irreversible, KindRef, Needed, PullCheck,
-    RevisionRecord, RevisionRef, Rollout, SecretRecord, WorkloadRecord,
+    DaemonSetProgress, Failure, Held, InstallationStatus, Irreversible, KindRef, NamespaceField,
+    Needed, PullCheck, RevisionRecord, RevisionRef, Rollout, SecretRecord, WorkloadRecord,
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -80,6 +80,13 @@ pub enum Update {
     Replaced(ObjectKey),
     /// By the object's UID.
     Irreversible(String, Option<Irreversible>),
+    /// A field of someone else's Namespace is about to be written, or has its own value again.
+    Overwritten(NamespaceField),
+    Restored(NamespaceField),
+    Adopting {
+        adopting: BTreeMap<String, BTreeSet<String>>,
+        reading: bool,
+    },
     Uid(ObjectKey, String),
     /// The ledger's records of which Jobs have run, and of the objects that they ran for.
     Jobs {
@@ -141,6 +148,16 @@ impl Context<'_> {
                 let rollout = begin_rollout(status, &now);
                 rollout.pulled = is_checked;
                 rollout.started = Some(since.map_or(now, Time));
+            }
+            Update::Overwritten(field) => {
+                let mut known = ledger.namespace_fields.iter();
+                if !known.any(|it| (&it.namespace, &it.field) == (&field.namespace, &field.field)) {
+                    ledger.namespace_fields.push(field);
+                }
+            }
+            Update::Restored(field) => ledger.namespace_fields.retain(|it| *it != field),
+            Update::Adopting { adopting, reading } => {
+                (ledger.adopting, ledger.reading) = (adopting, reading)
             }
             Update::Revert => {
                 (status.failure, status.target) = (None, status.current.clone());

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::{
     Age, Blocker, Fact, World, all,
-    apply::{Stage, adopt},
+    apply::Stage,
     context::Context,
     health::pods,
     kinds::{crd, namespace, secret},
@@ -22,7 +22,7 @@ use crate::{
             Kind, Manifest, ObjectKey,
             json::{self, Json},
         },
-        observed::Strategy,
+        observed::{Strategy, fields},
         revision::Revision,
         warning,
     },
@@ -210,7 +210,10 @@ fn write(
         Some(live) => desired.is_origin_of(live),
         None => before == Some(manifest) && report.baseline.is_none(),
     };
-    if unchanged || report.used.contains(key) {
+    if report.used.contains(key) {
+        return labels_of(ctx, manifest);
+    }
+    if unchanged {
         return Ok(None);
     }
     let effect = match (&live, before) {
@@ -242,6 +245,28 @@ fn write(
     }))
 }
 
+/// What changes in a Namespace that is not ours.
+fn labels_of(ctx: &Context, manifest: &Manifest) -> Fact<Option<Change>> {
+    Ok(
+        namespace::lacking(ctx, manifest)?.map(|(_, overwritten)| Change {
+            before: Some(manifest.edited(|body| {
+                for it in overwritten {
+                    match it.before {
+                        Some(value) => body.set(&it.field, value),
+                        None => drop(body.unset(&it.field)),
+                    }
+                }
+            })),
+            after: Some(manifest.clone()),
+            ..Change::bare(
+                manifest.key.clone(),
+                Effect::Update,
+                Some(Stage::Namespaces),
+            )
+        }),
+    )
+}
+
 /// An installer other than us has its defaults in `before`, so there it is enough that the new
 /// template holds nothing that the live one lacks.
 fn changes_template(ctx: &Context, desired: &Desired, before: Option<&Manifest>) -> Fact<bool> {
@@ -259,7 +284,9 @@ fn changes_template(ctx: &Context, desired: &Desired, before: Option<&Manifest>)
     let mark = json::child("/spec/template/metadata/annotations", labels::CONFIG);
     let compared = if recorded { &mark } else { "/spec/template" };
     Ok(recorded && before.map(template) != Some(template(manifest))
-        || !adopt::is_within(desired.body().at(compared), object.body.at(compared))
+        || ![desired.body(), desired.stated()]
+            .iter()
+            .any(|it| fields::is_within(it.at(compared), object.body.at(compared)))
         || recorded && desired.body().at(compared) != object.body.at(compared))
 }
 

@@ -1,10 +1,12 @@
 //! What is special about a kind, in a file for each. DaemonSets have a folder of their own.
 
+pub mod autoscaler;
 pub mod config;
 pub mod crd;
 pub mod deployment;
 pub mod job;
 pub mod namespace;
+pub mod node_ports;
 pub mod pod;
 pub mod rbac;
 mod replicas;

@@ -1,15 +1,21 @@
-//! The Namespaces that objects name and no manifest describes.
+//! Namespaces that no manifest describes are created. Those that were there first get the labels and
+//! annotations of their manifests, and are never owned.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
-use serde_json::json;
+use holdfast_crds::NamespaceField;
+use serde_json::{Value, json};
 
 use super::secret;
 use crate::{
-    Age, Fact, Write, all,
-    context::{Context, Step},
+    Age, Fact, ListWatch, Write, all,
+    context::{Context, Step, Update},
     model::{
-        object::{Kind, Manifest, ObjectKey},
+        object::{
+            Kind, Manifest, ObjectKey,
+            json::{self, Json},
+        },
+        observed::Live,
         revision::Revision,
     },
 };
@@ -42,4 +48,119 @@ pub fn create_missing(ctx: &Context, goal: &Revision) -> Fact<Step> {
         let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": key.name}});
         Write::put(ctx.desired(goal, &Manifest::new(body)), None)
     })))
+}
+
+/// A Namespace, whoever's it is.
+pub fn live(ctx: &Context, key: &ObjectKey) -> Fact<Option<Arc<Live>>> {
+    Ok(ctx.facts.watch(&ListWatch::single(key))?.get(key).cloned())
+}
+
+/// The pointers to a manifest's labels and annotations.
+fn stated(manifest: &Manifest) -> Vec<String> {
+    let maps = ["/metadata/labels", "/metadata/annotations"].into_iter();
+    maps.flat_map(|map| {
+        manifest
+            .body()
+            .strings(map)
+            .into_keys()
+            .map(|key| json::child(map, &key))
+    })
+    .collect()
+}
+
+/// The patch that a Namespace which is not ours lacks, if any, and what that would write over. It is no
+/// apply, as several Installations may share the Namespace under one field manager.
+pub fn lacking(ctx: &Context, manifest: &Manifest) -> Fact<Option<(Write, Vec<NamespaceField>)>> {
+    let mut pointers = stated(manifest);
+    let Some(live) = (!pointers.is_empty())
+        .then(|| live(ctx, &manifest.key))
+        .transpose()?
+        .flatten()
+    else {
+        return Ok(None);
+    };
+    let (body, goal) = (ctx.body_of(&live)?, ctx.goal());
+    let ignored = goal.as_ref().and_then(|it| it.ignored.get(&manifest.key));
+    let is_ignored = |at: &String| {
+        ignored
+            .into_iter()
+            .flatten()
+            .any(|it| format!("{at}/").starts_with(&format!("{it}/")))
+    };
+    pointers.retain(|at| body.at(at) != manifest.body().at(at) && !is_ignored(at));
+    let (mut patch, mut overwritten) = (Value::Null, Vec::new());
+    for at in pointers {
+        patch.set(&at, manifest.body().at(&at).clone());
+        let mut field = NamespaceField::default();
+        (field.namespace, field.before) =
+            (live.key.name.clone(), body.at(&at).as_str().map(Into::into));
+        field.field = at;
+        overwritten.push(field);
+    }
+    Ok(patch
+        .is_object()
+        .then(|| (Write::merge(&live, patch), overwritten)))
+}
+
+pub fn label(ctx: &Context, manifest: &Manifest) -> Fact<Step> {
+    let Some((write, overwritten)) = lacking(ctx, manifest)? else {
+        return Ok(Step::none());
+    };
+    let noted = Step::from_iter(overwritten.into_iter().map(Update::Overwritten));
+    Ok(noted.and(attempt(ctx, write.repairing(ctx.status.rollout.is_none()))))
+}
+
+/// An account that is confined to the Namespace may not label it, and its add-on runs all the same.
+fn attempt(ctx: &Context, write: Write) -> Step {
+    match ctx
+        .facts
+        .refused(&write)
+        .filter(|it| it.refusal.is_unauthorized())
+    {
+        Some(refused) => {
+            let warning = format!(
+                "{} does not get its labels and annotations: {}",
+                write.key, refused.refusal.message
+            );
+            let again = Step {
+                writes: Vec::from_iter(refused.due.then_some(write)),
+                ..Step::none()
+            };
+            Step::warning(warning).and(again).retrying()
+        }
+        None => ctx.attempt(write),
+    }
+}
+
+/// A label or annotation that the goal no longer states gets its earlier value back. A Namespace that a
+/// release drops altogether stays as it is, as one of our own would.
+pub fn restore(ctx: &Context, goal: &Revision) -> Fact<Step> {
+    let fields = &ctx.status.ledger.namespace_fields;
+    let names = BTreeSet::from_iter(fields.iter().map(|it| &it.namespace));
+    Step::all(names.into_iter().map(|name| {
+        let key = Kind::Namespace.key("", name);
+        let manifest = goal.objects.get(&key);
+        let is_dropped = |it: &&NamespaceField| {
+            it.namespace == *name && manifest.is_none_or(|m| m.body().at(&it.field).is_null())
+        };
+        let dropped = Vec::from_iter(fields.iter().filter(is_dropped));
+        let restores = !dropped.is_empty() && (manifest.is_some() || ctx.allows().undoes);
+        if let Some(live) = restores.then(|| live(ctx, &key)).transpose()?.flatten() {
+            let (body, mut patch) = (ctx.body_of(&live)?, Value::Null);
+            for it in dropped
+                .iter()
+                .filter(|it| *body.at(&it.field) != json!(it.before))
+            {
+                patch.set(&it.field, json!(it.before));
+            }
+            if patch.is_object() {
+                return Ok(attempt(ctx, Write::merge(&live, patch)));
+            }
+        }
+        // Until the upgrade has succeeded, its rollback may need the record.
+        let done = dropped
+            .into_iter()
+            .filter(|_| restores || ctx.allows().prunes);
+        Ok(Step::from_iter(done.cloned().map(Update::Restored)))
+    }))
 }

@@ -1,4 +1,5 @@
-//! A Service keeps its selector until the new one has a healthy pod to send traffic to.
+//! A Service keeps its selector until the new one has a healthy pod to send traffic to. One that is
+//! headless cannot stop being so.
 
 use jiff::Timestamp;
 
@@ -7,7 +8,9 @@ use crate::{
     context::Context,
     health::pods,
     model::{
-        object::{Manifest, json::Json, references},
+        desired::Desired,
+        object::{Kind, Manifest, json::Json, references},
+        observed::{Cause, Live, Refusal},
         revision::Revision,
         time::{duration, later},
     },
@@ -55,4 +58,23 @@ pub fn awaits_its_pods(ctx: &Context, goal: &Revision, service: &Manifest) -> Fa
         has_a_ready_pod(selector(service), soaked),
     );
     Ok(old? && !new?)
+}
+
+/// The apiserver takes an apply that drops `clusterIP: None`, and keeps the field. This is the refusal
+/// that it gives for any other change of it.
+pub fn stays_headless(ctx: &Context, desired: &Desired, live: &Live) -> Fact<Option<Refusal>> {
+    let is_ours =
+        || live.fields.is_none() || live.owned_fields().pointer("/f:spec/f:clusterIP").is_some();
+    let wants_an_address = || {
+        let spec = &desired.body()["spec"];
+        spec.text("/clusterIP").is_empty()
+            && spec["clusterIPs"].is_null()
+            && spec["type"] != "ExternalName"
+    };
+    let is_dropped = live.key.class() == Kind::Service && is_ours() && wants_an_address();
+    let stays = is_dropped && ctx.body_of(live)?.text("/spec/clusterIP") == "None";
+    Ok(stays.then(|| Refusal {
+        cause: Cause::Immutable,
+        message: "spec.clusterIP is immutable".into(),
+    }))
 }

@@ -116,7 +116,10 @@ fn apply_stages(
 /// What must be done before a stage's own objects are written.
 fn prepare(ctx: &Context, goal: &Revision, stage: Stage, checks_images: bool) -> Fact<Step> {
     match stage {
-        Stage::Namespaces => namespace::create_missing(ctx, goal),
+        Stage::Namespaces => Step::all([
+            namespace::create_missing(ctx, goal),
+            namespace::restore(ctx, goal),
+        ]),
         Stage::Workloads if !ctx.allows().prunes => {
             let checks = preflight::after_expand(ctx, goal, checks_images)?;
             Ok(match checks.outcome {

@@ -21,6 +21,7 @@ use crate::{
     daemonset,
     model::revision::Revision,
     preflight::pull,
+    removal::handover,
 };
 
 /// All that a plan has decided, before it is put into conditions.
@@ -87,7 +88,7 @@ fn reconcile<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
         withheld,
         undecided,
     } = target::select(ctx)?;
-    let (ctx, selected) = ctx.updated_by(step);
+    let (ctx, selected) = ctx.updated_by(step.and(handover::announce(ctx)));
     let (ctx, advanced) = rollout::advance(ctx, selected.pull_pods.is_some())?;
     let mut step = selected.and(advanced);
     if !undecided {

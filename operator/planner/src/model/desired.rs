@@ -18,6 +18,7 @@ use super::{
     object::{
         Manifest,
         json::{self, Json},
+        repeats,
     },
     observed::{Live, fields},
     revision::Revision,
@@ -88,7 +89,15 @@ impl Desired {
         live.mark(labels::APPLIED) == Some(&self.label())
     }
 
+    /// What is sent.
     pub fn body(&self) -> Value {
+        let mut body = self.stated();
+        repeats::resolve(&mut body);
+        body
+    }
+
+    /// The same, with any repeated items still in its lists.
+    pub fn stated(&self) -> Value {
         let mut body = self.manifest.body().clone();
         for (pointer, value) in &self.ceded {
             match value {
@@ -116,7 +125,7 @@ impl Desired {
     pub fn fingerprint(&self, live: &Live) -> Fingerprint {
         let mut owned = live.fields.clone().unwrap_or_default();
         if !self.ignored.is_empty() {
-            let mut paths = fields::leaves(&serde_json::from_str(&owned).unwrap_or_default());
+            let mut paths = fields::leaves(&live.owned_fields());
             let body = self.manifest.body();
             paths.retain(|path| {
                 !self

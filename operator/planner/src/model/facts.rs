@@ -162,6 +162,8 @@ pub trait Facts {
     fn replica_is_current(&self) -> Fact<bool>;
     /// Another Installation. A change to it brings a new plan.
     fn peer(&self, name: &str) -> Option<Arc<Stored>>;
+    /// Every Installation. Only one that waits to adopt our objects brings a new plan when it changes.
+    fn installations(&self) -> Objects;
     /// The other Installation whose revision has this object.
     fn claimant(&self, key: &ObjectKey) -> Option<String>;
     fn refused(&self, write: &Write) -> Option<Refused>;

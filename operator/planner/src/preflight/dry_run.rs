@@ -1,14 +1,18 @@
 //! Asks the apiserver whether it would take an object.
 
+use holdfast_crds::Replace;
+
 use crate::{
     Fact, Write,
-    apply::{cede, irreversible},
+    apply::{cede, irreversible, obstacles},
     context::Context,
-    kinds::deployment,
+    kinds::{deployment, namespace, node_ports, service},
     model::{
         desired::Desired,
-        object::json::Json,
+        object::{Manifest, json::Json},
         observed::{Cause, Live, Refusal},
+        revision::Revision,
+        warning,
     },
     removal::replace,
 };
@@ -20,20 +24,28 @@ pub struct Trial {
     pub replaced: bool,
 }
 
+impl Trial {
+    fn refused(finding: String) -> Self {
+        Self {
+            finding: Some(finding),
+            ..Self::default()
+        }
+    }
+}
+
+/// `desired` is an object of `next`.
 pub fn try_out(
     ctx: &Context,
+    next: &Revision,
     mut desired: Desired,
     live: Option<&Live>,
     back: bool,
 ) -> Fact<Trial> {
     let manifest = desired.manifest.clone();
-    let finding = |text: String| Trial {
-        finding: Some(text),
-        ..Trial::default()
-    };
+    let key = &manifest.key;
     if ctx.facts.served(&manifest.kind_ref())?.is_none() {
-        let (kind, version) = (&manifest.key.kind, manifest.body().text("/apiVersion"));
-        return Ok(finding(format!(
+        let (kind, version) = (&key.kind, manifest.body().text("/apiVersion"));
+        return Ok(Trial::refused(format!(
             "the cluster does not serve {kind} in {version}"
         )));
     }
@@ -45,12 +57,42 @@ pub fn try_out(
             desired.ceded.push(("/spec/strategy".into(), None));
         }
     }
-    let refusal = match ctx.facts.dry_run(&Write::put(desired.clone(), live))? {
+    for moved in node_ports::moving_to(ctx, next, &manifest) {
+        if moved.is_dropped && !back && ctx.spec.upgrade.replace != Replace::Always {
+            return Ok(Trial::refused(format!(
+                "its node port {} is held by this add-on's old {}; set upgrade.replace: Always to move it",
+                moved.port, moved.from.manifest.key
+            )));
+        }
+        desired.ceded.push((moved.pointer, None));
+    }
+
+    let mut trial = Trial::default();
+    let mut answer = ctx.facts.dry_run(&Write::put(desired.clone(), live))?;
+    if let (Err(refusal), Some(live)) = (&answer, live)
+        && let Some(clearing) = obstacles::find(ctx, &desired, live, refusal)?
+    {
+        answer = clearing.answer;
+        trial.warnings.extend(
+            clearing
+                .warnings
+                .iter()
+                .map(|it| warning::from_preflight(format_args!("{key}: {it}"))),
+        );
+    }
+    if let Some(live) = live.filter(|_| answer.is_ok())
+        && let Some(refusal) = service::stays_headless(ctx, &desired, live)?
+    {
+        answer = Err(refusal);
+    }
+    let refusal = match answer {
         Ok(warnings) => {
-            return Ok(Trial {
-                warnings,
-                ..Trial::default()
-            });
+            trial.warnings.extend(
+                warnings
+                    .iter()
+                    .map(|it| warning::from_apiserver(format_args!("{key}: {it}"))),
+            );
+            return Ok(trial);
         }
         Err(refusal) => refusal,
     };
@@ -62,13 +104,24 @@ pub fn try_out(
                     replaced: true,
                     ..Trial::default()
                 },
-                Err(reason) => finding(reason),
+                Err(reason) => Trial::refused(reason),
             }
         }
-        (Cause::NamespaceTerminating, _) => finding(refusal.message),
-        (cause, _) if cause.is_definite() => finding(refusal.message),
+        (cause, _) if cause.is_definite() || cause == Cause::NamespaceTerminating => {
+            Trial::refused(refusal.message)
+        }
         _ => Trial::default(),
     })
+}
+
+/// Why a Namespace that is not ours would not take its labels and annotations.
+pub fn of_labels(ctx: &Context, namespace: &Manifest) -> Fact<Option<String>> {
+    let Some((write, _)) = namespace::lacking(ctx, namespace)? else {
+        return Ok(None);
+    };
+    let refusal = ctx.facts.dry_run(&write)?.err();
+    let refusal = refusal.filter(|it| it.cause.is_definite() && !it.is_unauthorized());
+    Ok(refusal.map(|it| format!("{}: {}", namespace.key, it.message)))
 }
 
 /// Admission has not seen an update that validation refused. It is asked about the same object under

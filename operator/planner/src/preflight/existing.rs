@@ -38,8 +38,14 @@ pub fn of(ctx: &Context, wanted: &Revision, manifest: &Manifest) -> Fact<Existin
 fn look_up(ctx: &Context, wanted: &Revision, manifest: &Manifest) -> Fact<Existing> {
     let (key, kind) = (&manifest.key, manifest.kind_ref());
 
-    let look = || ctx.facts.object(&kind, key, Age::UNTIL_RETRY);
     let labelled = ctx.inventory.labelled(key)?;
+    // It is read again when another Installation lets go of it.
+    let other = labelled
+        .as_ref()
+        .and_then(|it| it.owner())
+        .filter(|it| *it != ctx.name);
+    let age = Age::While(other.unwrap_or_default().into());
+    let look = || ctx.facts.object(&kind, key, age.clone());
     if let Some(live) = labelled
         .clone()
         .filter(|live| live.owner() == Some(ctx.name))

@@ -47,7 +47,7 @@ pub struct Report {
     pub warnings: Vec<String>,
     /// Objects that will be deleted and created again.
     pub replaced: BTreeSet<ObjectKey>,
-    /// Namespaces that exist and are not ours, and so are left as they are.
+    /// Namespaces that exist and are not ours, and so get only their labels and annotations.
     pub used: BTreeSet<ObjectKey>,
     /// Whether some pods can only be tried after Expand.
     pub checks_pods_later: bool,
@@ -100,6 +100,7 @@ pub fn check(ctx: &Context, wanted: &Revision) -> Fact<Report> {
             }
             Existing::Used => {
                 report.used.insert(manifest.key.clone());
+                report.findings.extend(dry_run::of_labels(ctx, manifest)?);
                 continue;
             }
             Existing::Unreadable => continue,
@@ -123,7 +124,7 @@ pub fn check(ctx: &Context, wanted: &Revision) -> Fact<Report> {
             return Ok(Trial::default());
         }
         let desired = desired_state::widened(ctx, desired.clone(), &[], &olds);
-        dry_run::try_out(ctx, desired, live.map(|live| &**live), back)
+        dry_run::try_out(ctx, wanted, desired, live.map(|live| &**live), back)
     }));
     let schemas = all((changes.iter())
         .filter_map(|(desired, live)| Some(crd::unsafe_change(ctx, &desired.manifest, (*live)?))));
@@ -140,12 +141,7 @@ pub fn check(ctx: &Context, wanted: &Revision) -> Fact<Report> {
         report
             .findings
             .extend(trial.finding.map(|finding| format!("{key}: {finding}")));
-        report.warnings.extend(
-            trial
-                .warnings
-                .iter()
-                .map(|warning| warning::from_apiserver(format_args!("{key}: {warning}"))),
-        );
+        report.warnings.extend(trial.warnings);
         report.replaced.extend(trial.replaced.then(|| key.clone()));
     }
     report.findings.extend(schemas?.into_iter().flatten());

@@ -11,7 +11,7 @@ use crate::{
     context::{Context, Step},
     daemonset::coverage,
     health::placement,
-    kinds::pod,
+    kinds::{namespace, pod},
     model::{
         object::{Kind, Manifest, ObjectKey, json::Json, references},
         observed::Strategy,
@@ -165,9 +165,13 @@ pub fn after_expand(ctx: &Context, goal: &Revision) -> Fact<Step> {
             .iter()
             .filter(|key| is_rule(key) && goal.objects.contains_key(key))
         {
-            let due = ctx
-                .live(key)
-                .and_then(|live| Some(later(live.applied?, TAKING_EFFECT)));
+            let written = match ctx.live(key) {
+                None if key.class() == Kind::Namespace => {
+                    namespace::live(ctx, key)?.map(|it| it.modified)
+                }
+                live => live.and_then(|it| it.applied),
+            };
+            let due = written.map(|it| later(it, TAKING_EFFECT));
             if let Some(due) = due.filter(|due| ctx.now < *due) {
                 return Ok(
                     Step::blocked(Blocker::waiting(key, "it has just been written"))

@@ -10,7 +10,7 @@ use crate::{
     context::Context,
     model::{
         labels,
-        object::{Kind, Manifest, json::Json, references},
+        object::{Kind, Manifest, json::Json, references, repeats},
         observed::NodeState,
         revision::Revision,
     },
@@ -94,7 +94,7 @@ pub fn manifest(ctx: &Context, name: &str, (namespace, spec): &Subject) -> Fact<
         "labels": {labels::PULL_CHECK: ctx.name},
         "ownerReferences": [ctx.world.installation.as_owner(false)],
     });
-    Ok(Manifest::new(
-        json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}),
-    ))
+    let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
+    repeats::resolve(&mut pod);
+    Ok(Manifest::new(pod))
 }

@@ -19,7 +19,7 @@ use crate::{
             Kind, Manifest, ObjectKey,
             json::{self, Json},
         },
-        observed::{Live, Summary},
+        observed::{Live, Summary, fields},
         revision::Revision,
     },
 };
@@ -70,7 +70,7 @@ pub fn interrupted(
             desired.is_some_and(|desired| {
                 let template = desired.body().at("/spec/template").clone();
                 config_mark(&template) == config_mark(&old.template)
-                    && adopt::is_within(&template, &old.template)
+                    && fields::is_within(&template, &old.template)
             })
         })
     };

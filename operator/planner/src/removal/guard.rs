@@ -5,7 +5,7 @@
 use holdfast_crds::Needed;
 use serde_json::Value;
 
-use super::{dependents, purge, uses, volumes};
+use super::{dependents, handover, purge, uses, volumes};
 use crate::{
     Blocker, Cascade, Fact, Write,
     context::{Context, Step},
@@ -49,6 +49,13 @@ pub fn judge(ctx: &Context, live: &Live, removal: Removal) -> Fact<Verdict> {
     if let Some(verdict) = user(ctx, live, removal)? {
         return Ok(verdict);
     }
+    if !matches!(removal, Removal::Replace | Removal::Foreseen(_))
+        && let Some(name) = handover::undecided(ctx)
+    {
+        return Ok(Verdict::Hold(format!(
+            "Installation {name}, until its new spec has been read"
+        )));
+    }
     match removal {
         Removal::Purge => Ok(Verdict::Go),
         _ => dependents::release(ctx, live),
@@ -58,6 +65,11 @@ pub fn judge(ctx: &Context, live: &Live, removal: Removal) -> Fact<Verdict> {
 /// Why an object stays whoever uses it. It costs no request at rest.
 pub fn kept_as(ctx: &Context, live: &Live, removal: Removal) -> Fact<Option<String>> {
     let kind = live.key.class();
+    if !matches!(removal, Removal::Replace)
+        && let Some(name) = handover::successor(ctx, &live.key)
+    {
+        return Ok(Some(format!("Installation {name} adopts it")));
+    }
     match removal {
         Removal::Purge => return purge::shared(ctx, live),
         _ if kind.holds_data() => return Ok(Some("it holds data".into())),

@@ -2,6 +2,7 @@
 
 mod dependents;
 mod guard;
+pub mod handover;
 pub mod predecessor;
 pub mod prune;
 mod purge;

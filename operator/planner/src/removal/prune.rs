@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use holdfast_crds::{Held, KindRef, Needed};
 
-use super::{Removal, Verdict, guard};
+use super::{Removal, Verdict, guard, handover};
 use crate::{
     Blocker, Cascade, Fact, all,
     context::{Context, Step, Update},
@@ -156,6 +156,7 @@ fn prune_the_rest(ctx: &Context, goal: &Revision, dropped: &[Arc<Live>]) -> Fact
         }
     }
     Ok(step
+        .and(handover::release(ctx, &candidates(ctx, goal)))
         .and(Update::Held(held))
         .and(Update::Kinds(kinds_in_use(ctx, goal))))
 }

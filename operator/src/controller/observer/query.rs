@@ -208,6 +208,7 @@ async fn dry_run(
 ) -> Result<Result<Vec<String>, Refusal>, ApiError> {
     let mut body = match &write.action {
         Action::CreateHelper(manifest) => manifest.body().clone(),
+        Action::Merge(patch, _) => patch.clone(),
         _ => write
             .desired()
             .map(|desired| desired.body())
@@ -221,6 +222,8 @@ async fn dry_run(
                 discovery.collection(kind, &write.key.namespace).await?,
                 &body,
             ),
+            Action::Merge(..) => Request::merge(discovery.path(kind, &write.key).await?, &body)
+                .query("fieldValidation", "Strict"),
             _ => {
                 if write.precondition().is_none() {
                     body.set("/metadata/resourceVersion", writer::CREATE_ONLY);

@@ -130,6 +130,13 @@ impl Facts for View<'_> {
             .cloned()
     }
 
+    fn installations(&self) -> Objects {
+        self.observer
+            .cluster
+            .cache
+            .peek_all(&ListWatch::all(Kind::Installation))
+    }
+
     fn claimant(&self, key: &ObjectKey) -> Option<String> {
         let holder = self.observer.cluster.claims.holder(key)?;
         (*holder != self.observer.installation).then(|| holder.to_string())

@@ -96,6 +96,10 @@ impl Facts for Model<'_> {
         None
     }
 
+    fn installations(&self) -> Objects {
+        Objects::default()
+    }
+
     fn claimant(&self, _: &ObjectKey) -> Option<String> {
         None
     }

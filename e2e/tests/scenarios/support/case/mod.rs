@@ -11,9 +11,9 @@ use std::{
 
 use futures::FutureExt;
 use holdfast_e2e::{Behaviour, Cluster, Installation, consistently};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::assertions::holds;
+use super::{assertions::holds, objects::object, yaml};
 
 /// Runs each function on a [`Case`] of its own, side by side, and then names those that failed.
 macro_rules! cases {
@@ -103,6 +103,39 @@ impl<'a> Case<'a> {
 
     pub fn set_image(&self, tag: &str, behaviour: Behaviour) {
         self.simulated().set_image(&self.image(tag), behaviour);
+    }
+
+    /// Installs objects with client-side `kubectl apply`.
+    pub async fn install_by_hand(&self, objects: &[Value]) {
+        self.apply(&object("v1", "Namespace", &self.name, json!({})))
+            .await;
+        let kubectl = self.program("kubectl").await.args([
+            "apply",
+            "--filename=-",
+            "--namespace",
+            &self.name,
+        ]);
+        kubectl.stdin(yaml(objects)).success().await;
+    }
+
+    /// Adopts what is there with this release, and returns Ready's message.
+    pub async fn adopt(&self, objects: &[Value]) -> String {
+        self.release_with(objects, json!({"adopt": "Unowned"}))
+            .await;
+        self.ready().await
+    }
+
+    /// A `kubectl` command in its namespace. The arguments have no spaces.
+    pub async fn run(&self, command: &str) {
+        let args = command.split(' ').chain(["--namespace", &self.name]);
+        self.kubectl(&Vec::from_iter(args)).await;
+    }
+
+    /// Waits until a field of an object in its namespace has this value.
+    pub async fn wait_field(&self, kind: &str, name: &str, pointer: &str, value: Value) {
+        let (key, what) = (self.key(name), format!("to have {value} at {pointer}"));
+        let has_it = |it: &Value| *it.pointer(pointer).unwrap_or(&Value::Null) == value;
+        self.wait_for(kind, &key, &what, has_it).await;
     }
 
     /// Asks for a release that must be refused for this cause, with nothing written.

@@ -35,6 +35,12 @@ impl Case<'_> {
         self.app("bad")
     }
 
+    /// A Service for the pods of `app`.
+    pub fn service(&self, name: &str, ports: Value) -> Value {
+        let spec = json!({"selector": {"app": "app"}, "ports": ports});
+        object("v1", "Service", name, json!({"spec": spec}))
+    }
+
     /// A kind of its own.
     pub fn kind(&self) -> String {
         self.name.replacen('c', "C", 1)

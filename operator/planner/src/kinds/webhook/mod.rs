@@ -2,6 +2,7 @@
 
 pub mod downtime;
 pub mod probe;
+pub mod selectors;
 
 use serde_json::{Value, json};
 

@@ -94,6 +94,20 @@ pub fn label(key: &str) -> String {
     child("/metadata/labels", key)
 }
 
+/// The merge patch from `old` to `new`. A field that neither has is not in it, and so stays.
+pub fn merge_patch(old: &Value, new: &Value) -> Value {
+    let (Value::Object(before), Value::Object(after)) = (old, new) else {
+        return new.clone();
+    };
+    let removed = (before.keys().filter(|key| !after.contains_key(*key)))
+        .map(|key| (key.clone(), Value::Null));
+    let changed = (after
+        .iter()
+        .filter(|(key, value)| before.get(*key) != Some(value)))
+    .map(|(key, value)| (key.clone(), merge_patch(&old[key], value)));
+    Map::from_iter(removed.chain(changed)).into()
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

@@ -54,6 +54,7 @@ kinds! {
     Deployment: "apps",
     ReplicaSet: "apps",
     StatefulSet: "apps",
+    HorizontalPodAutoscaler: "autoscaling",
     CronJob: "batch",
     Job: "batch",
     Installation: "holdfast.dev",

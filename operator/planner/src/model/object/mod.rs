@@ -8,6 +8,7 @@ pub(super) mod lenient;
 mod pod_spec;
 pub mod quantity;
 pub mod references;
+pub mod repeats;
 
 use std::{fmt, sync::Arc};
 

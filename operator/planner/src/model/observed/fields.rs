@@ -22,9 +22,12 @@ pub fn entries(object: &Value) -> impl Iterator<Item = &Value> {
 
 /// The fields that we have applied and still own.
 pub fn ours(object: &Value) -> Option<&Value> {
+    our_entry(object)?.get("fieldsV1")
+}
+
+pub fn our_entry(object: &Value) -> Option<&Value> {
     let mut entries = object.items("/metadata/managedFields").iter();
-    let ours = entries.find(|entry| lenient::read::<ManagedFieldsEntry>(entry).is_our_apply());
-    ours?.get("fieldsV1")
+    entries.find(|entry| lenient::read::<ManagedFieldsEntry>(entry).is_our_apply())
 }
 
 /// An entry's tree. An apply of `stringData` is recorded under that name, though the object only has
@@ -63,18 +66,84 @@ fn follow<'a>(value: &'a Value, step: &str) -> Option<&'a Value> {
     }
 }
 
-/// A key that the item leaves to its default, such as a port's protocol, matches.
-fn names_item(step: &str, item: &Value) -> bool {
+/// The value of one of an item's keys. Kubernetes' own lists have one key with a default.
+pub fn key_of(item: &Value, key: &str) -> Value {
+    match item.get(key).filter(|it| *it != "") {
+        None if key == "protocol" => "TCP".into(),
+        _ => item[key].clone(),
+    }
+}
+
+/// Any other key that the item leaves to its default matches.
+pub fn names_item(step: &str, item: &Value) -> bool {
     let Some((sort, id)) = step.split_once(':') else {
         return false;
     };
     match (sort, serde_json::from_str(id)) {
-        ("k", Ok(Value::Object(keys))) => {
-            (keys.iter()).all(|(key, value)| item.get(key).is_none_or(|own| own == value))
-        }
+        ("k", Ok(Value::Object(keys))) => (keys.iter()).all(|(key, value)| {
+            let own = key_of(item, key);
+            own.is_null() || own == *value
+        }),
         ("v", Ok(value)) => *item == value,
         _ => false,
     }
+}
+
+pub fn is_item(step: &str) -> bool {
+    step.starts_with("k:") || step.starts_with("v:")
+}
+
+/// Where a path ends in a tree.
+pub fn pointer(path: &[String]) -> String {
+    path.iter()
+        .fold(String::new(), |at, step| json::child(&at, step))
+}
+
+/// A path as the apiserver shows it in a conflict: `spec.ports[port=80,protocol=TCP].name`.
+pub fn describe(path: &[String]) -> String {
+    let steps = path
+        .iter()
+        .map(|step| match step.split_at(2.min(step.len())) {
+            ("f:", field) => format!(".{field}"),
+            (_, id) => format!("[{}]", id.replace("\":", "=").replace(['{', '}', '"'], "")),
+        });
+    String::from_iter(steps).trim_start_matches('.').into()
+}
+
+/// Takes a path out of a tree. A branch that was left empty would read as owned, so it goes too.
+pub fn remove(tree: &mut Value, path: &[String]) {
+    for depth in (1..=path.len()).rev() {
+        tree.unset(&pointer(&path[..depth]));
+        if tree
+            .at(&pointer(&path[..depth - 1]))
+            .as_object()
+            .is_none_or(|it| !it.is_empty())
+        {
+            return;
+        }
+    }
+}
+
+/// Whether two trees own the same field or item.
+pub fn intersect(a: &Value, b: &Value) -> bool {
+    let is_member = |tree: &Value| {
+        tree.as_object()
+            .is_some_and(|it| it.is_empty() || it.contains_key("."))
+    };
+    let mut steps = a.as_object().into_iter().flatten();
+    steps.any(|(step, a)| {
+        b.get(step)
+            .is_some_and(|b| is_member(a) && is_member(b) || intersect(a, b))
+    })
+}
+
+/// Whether a manager that does not apply, such as `kubectl edit`, owns some of our fields too.
+pub fn are_shared(object: &Value) -> bool {
+    let mut updates = object
+        .items("/metadata/managedFields")
+        .iter()
+        .filter(|it| it["operation"] == "Update");
+    ours(object).is_some_and(|ours| updates.any(|entry| intersect(&entry["fieldsV1"], ours)))
 }
 
 /// Whether `object` has something at `path`.
@@ -146,6 +215,27 @@ pub fn extract(tree: &Value, value: &Value) -> Value {
             })
             .collect(),
         scalar => scalar.clone(),
+    }
+}
+
+/// Whether `live` has all that `new` states.
+pub fn is_within(new: &Value, live: &Value) -> bool {
+    match (new, live) {
+        (Value::Object(new), _) => new.iter().all(|(field, value)| {
+            is_within(value, &live[field])
+                || *value == "" && key_of(&Value::Null, field) == live[field]
+        }),
+        (Value::Array(new), Value::Array(live)) => {
+            new.len() == live.len() && new.iter().zip(live).all(|(new, live)| is_within(new, live))
+        }
+        // The apiserver does not store a zero value.
+        (_, Value::Null) => {
+            new.is_null()
+                || *new == ""
+                || *new == false
+                || new.as_array().is_some_and(Vec::is_empty)
+        }
+        _ => new == live,
     }
 }
 

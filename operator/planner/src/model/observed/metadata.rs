@@ -41,6 +41,8 @@ pub struct OwnerEntry<'a> {
 
 #[derive(Deserialize)]
 pub struct ManagedFieldsEntry<'a> {
+    #[serde(rename = "apiVersion")]
+    pub api_version: &'a str,
     manager: &'a str,
     operation: &'a str,
     subresource: &'a str,

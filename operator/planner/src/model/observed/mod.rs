@@ -63,6 +63,10 @@ pub struct Live {
     marks: BTreeMap<String, String>,
     /// Our `managedFields` entry, as JSON. Whoever changes one of our fields changes this.
     pub fields: Option<String>,
+    /// The API version that this entry is in, if it is not the one that the object was read at.
+    applied_as: Option<Box<str>>,
+    /// Whether someone's edit owns some of those fields too, so that an apply cannot remove them.
+    pub shares_fields: bool,
     /// The other manager that wrote to it last.
     pub other_manager: Option<String>,
     pub summary: Summary,
@@ -148,6 +152,11 @@ impl Live {
             fields: our_apply
                 .and_then(|_| fields::ours(object))
                 .map(Value::to_string),
+            applied_as: our_apply
+                .map(|entry| entry.api_version)
+                .filter(|it| *it != kind.api_version)
+                .map(Into::into),
+            shares_fields: our_apply.is_some() && fields::are_shared(object),
             other_manager: meta.last_other_manager().map(Into::into),
             summary: Summary::read(class, &meta, object),
         }
@@ -156,6 +165,17 @@ impl Live {
     /// The value of one of Holdfast's labels or annotations.
     pub fn mark(&self, name: &str) -> Option<&str> {
         self.marks.get(name).map(String::as_str)
+    }
+
+    /// The tree of the fields that we own.
+    pub fn owned_fields(&self) -> Value {
+        serde_json::from_str(self.fields.as_deref().unwrap_or_default()).unwrap_or_default()
+    }
+
+    /// Whether our last apply was made in another API version than this one.
+    pub fn was_applied_in_other_than(&self, api_version: &str) -> bool {
+        let applied = self.applied_as.as_deref().unwrap_or(&self.api_version);
+        self.fields.is_some() && !applied.is_empty() && applied != api_version
     }
 
     /// The Installation that its label names.

@@ -16,6 +16,13 @@ const IMMUTABLE: [&str; 6] = [
     "may not be updated",
 ];
 
+const UNTYPED: &str = "failed to create typed patch object";
+const UNMERGEABLE: [&str; 3] = [
+    "to smd typed",
+    "failed to create typed live object",
+    "field not declared in schema",
+];
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Refusal {
     pub cause: Cause,
@@ -30,6 +37,8 @@ pub enum Cause {
     Immutable,
     /// The manifest is wrong.
     Invalid,
+    /// Server-side apply cannot read the live object, or its `managedFields`, with the present schema.
+    Unmergeable,
     /// Admission or authorization says no.
     Denied,
     NamespaceTerminating,
@@ -42,7 +51,10 @@ pub enum Cause {
 impl Cause {
     /// Whether waiting will not change the answer.
     pub fn is_definite(self) -> bool {
-        matches!(self, Self::Immutable | Self::Invalid | Self::Denied)
+        matches!(
+            self,
+            Self::Immutable | Self::Invalid | Self::Unmergeable | Self::Denied
+        )
     }
 }
 
@@ -63,6 +75,12 @@ impl Refusal {
         self.cause == Cause::Denied
             && self.message.contains(": User \"")
             && self.message.contains("\" cannot ")
+    }
+
+    /// Whether an apply may be refused for what the live object holds, and not for what it states.
+    pub fn may_be_of_the_merge(&self) -> bool {
+        self.cause == Cause::Unmergeable
+            || self.cause == Cause::Invalid && !self.message.contains(UNTYPED)
     }
 
     /// Whether the object may be refused for what it is now, and not for what it is to be.
@@ -109,7 +127,8 @@ impl Refusal {
             403 => Cause::Denied,
             400 | 413 | 422 => Cause::Invalid,
             // An apply that does not fit the schema is answered as an internal error.
-            500 if text.contains("failed to create typed patch object") => Cause::Invalid,
+            500 if text.contains(UNTYPED) => Cause::Invalid,
+            500 if UNMERGEABLE.iter().any(|it| text.contains(it)) => Cause::Unmergeable,
             _ => Cause::Later,
         };
         let message = match cause {

@@ -85,6 +85,8 @@ fn metadata_says_whose_an_object_is_and_who_wrote_it_when() {
             .map(|(key, value)| (key.into(), value.into()))
             .into(),
         fields: Some(r#"{"f:3":{}}"#.into()),
+        applied_as: Some("".into()),
+        shares_fields: false,
         other_manager: Some("kubectl".into()),
         summary: Summary::None,
     };

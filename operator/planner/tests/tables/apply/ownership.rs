@@ -87,6 +87,51 @@ fn a_namespace_that_exists_is_used_and_never_owned() {
 }
 
 #[test]
+fn a_namespace_that_exists_gets_its_labels_and_has_its_own_back_when_they_are_dropped() {
+    let namespace = |labels| {
+        global(
+            "v1",
+            "Namespace",
+            "csi",
+            json!({"metadata": {"labels": labels}}),
+        )
+    };
+    let mut world = World::new(1);
+    world.add(namespace(json!({"level": "theirs"})));
+    for (stated, labels) in [
+        (
+            json!({"level": "a", "new": "a"}),
+            json!({"level": "a", "new": "a"}),
+        ),
+        (json!({"level": "b"}), json!({"level": "b"})),
+        (json!({}), json!({"level": "theirs"})),
+    ] {
+        world.upgrade(&v1().with(namespace(stated)));
+        assert_eq!(*world.get("Namespace csi", "/metadata/labels"), labels);
+    }
+    assert_eq!(*world.status().at("/ledger/namespaceFields"), Value::Null);
+}
+
+#[test]
+fn an_account_that_may_not_label_its_namespace_is_warned_of() {
+    let mut world = World::new(1);
+    world.add(global("v1", "Namespace", "csi", json!({})));
+    world.refuse(
+        "patch Namespace",
+        Cause::Denied,
+        r#"forbidden: User "a" cannot patch"#,
+    );
+    world.release(&v1().with(global(
+        "v1",
+        "Namespace",
+        "csi",
+        json!({"metadata": {"labels": {"a": "b"}}}),
+    )));
+    world.run_until_reason("Installed");
+    world.assert_says(&["Namespace csi does not get its labels"]);
+}
+
+#[test]
 fn p7_adopting_an_install_as_it_is_restarts_no_pod() {
     let mut world = installed_by_hand(&v1());
     let pods = [world.uids("agent"), world.uids("controller")];

@@ -1,5 +1,6 @@
 //! The rules for particular kinds of object.
 
+mod autoscaler;
 mod config;
 mod crd;
 mod generated;

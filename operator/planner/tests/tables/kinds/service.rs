@@ -56,3 +56,38 @@ fn a_service_by_which_pods_find_each_other_does_not_wait_for_them() {
         assert_eq!(world.upgrade(&release("v2"))[0], "apply Service csi/api");
     }
 }
+
+/// The Services `a` and `b`, with these node ports.
+fn exposing(ports: [Option<u16>; 2]) -> Release {
+    let services = ["a", "b"]
+        .into_iter()
+        .zip(ports)
+        .filter_map(|(name, port)| {
+            let spec = json!({"type": "NodePort", "ports": [{"port": 80, "nodePort": port?}]});
+            Some(object("v1", "Service", name, json!({"spec": spec})))
+        });
+    services.fold(v1(), Release::with)
+}
+
+#[test]
+fn a_node_port_is_given_up_before_it_is_taken() {
+    let (before, renamed) = (exposing([None, Some(30001)]), exposing([Some(30001), None]));
+    let mut world = World::running(1, &before);
+    let steps = world.upgrade(&exposing([Some(30001), Some(30002)]));
+    assert_eq!(steps, ["apply Service csi/b", "create Service csi/a"]);
+
+    let mut world = World::running(1, &before);
+    world.release(&renamed);
+    assert_eq!(world.run(60), NOTHING);
+    world.assert_says(&["node port 30001", "old Service csi/b", "replace: Always"]);
+    world.release_with(&renamed, json!({"replace": "Always"}));
+    let steps = world.settle();
+    assert_eq!(
+        steps,
+        [
+            "apply Service csi/b",
+            "create Service csi/a",
+            "delete Service csi/b"
+        ]
+    );
+}

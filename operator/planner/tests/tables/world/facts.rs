@@ -162,6 +162,10 @@ impl Facts for World {
         peer.live.installation().cloned()
     }
 
+    fn installations(&self) -> Objects {
+        select(self.objects.values(), &ListWatch::all(Kind::Installation))
+    }
+
     fn claimant(&self, key: &ObjectKey) -> Option<String> {
         let claimant = self.answers.claimants.get(&*key.to_string());
         claimant.map(|name| name.to_string())
