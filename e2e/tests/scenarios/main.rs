@@ -1,6 +1,8 @@
 //! Every scenario, a module for each topic. They share one binary so that they are linked once.
 
+mod applying;
 mod cli;
+mod clusters;
 mod delivery;
 mod harness;
 mod installing;
