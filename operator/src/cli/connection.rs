@@ -19,7 +19,7 @@ pub struct Connection {
 
 impl Connection {
     pub async fn open(&self) -> Result<Api> {
-        Ok(Api::connect(self.config().await?)?)
+        Api::connect(self.config().await?)
     }
 
     pub async fn config(&self) -> Result<Config> {

@@ -190,13 +190,13 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn connect(mut config: kube::Config) -> kube::Result<Self> {
+    pub fn connect(mut config: kube::Config) -> anyhow::Result<Self> {
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(5));
         let agent = concat!("holdfast/", env!("CARGO_PKG_VERSION"));
         let agent = header::HeaderValue::from_static(agent);
         config.headers.push((header::USER_AGENT, agent));
-        Ok(Self::over(config.try_into()?, Timestamp::now))
+        Ok(Self::over(proxy::connect(config)?, Timestamp::now))
     }
 
     pub fn over(client: kube::Client, clock: fn() -> Timestamp) -> Self {

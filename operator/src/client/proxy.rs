@@ -1,7 +1,18 @@
 //! Which proxy the environment gives for a server, by the rules of kubectl.
 
 use http::Uri;
-use hyper_util::client::proxy::matcher::Matcher;
+use hyper_util::{
+    client::{
+        legacy::{
+            Client,
+            connect::{HttpConnector, proxy::Tunnel},
+        },
+        proxy::matcher::Matcher,
+    },
+    rt::TokioExecutor,
+};
+use kube::client::ConfigExt;
+use tower::{BoxError, ServiceBuilder};
 
 /// Go sends nothing for these through a proxy.
 const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
@@ -18,12 +29,11 @@ impl Proxies {
             let values = [name.into(), name.to_lowercase()].map(|it| std::env::var(it).ok());
             values.into_iter().flatten().find(|it| !it.is_empty())
         };
-        let url = |it: String| {
-            if it.contains("://") {
-                it
-            } else {
-                format!("http://{it}")
-            }
+        // Go has a SOCKS proxy look the name up, which reqwest only does for `socks5h`.
+        let url = |it: String| match it.split_once("://") {
+            None => format!("http://{it}"),
+            Some(("socks5", rest)) => format!("socks5h://{rest}"),
+            Some(_) => it,
         };
         Self {
             http: variable("HTTP_PROXY").map(url),
@@ -60,6 +70,43 @@ impl Proxies {
             .no(self.direct(server.port_u16().unwrap_or(port)));
         matcher.build().intercept(server).map(|_| proxy.as_str())
     }
+}
+
+/// A client for the apiserver, through the proxy of `config` if it has one.
+pub fn connect(mut config: kube::Config) -> anyhow::Result<kube::Client> {
+    let url = config
+        .proxy_url
+        .as_ref()
+        .map(Uri::to_string)
+        .unwrap_or_default();
+    if let Some(rest) = url.strip_prefix("socks5h://") {
+        config.proxy_url = Some(format!("socks5://{rest}").parse()?);
+    }
+    // kube sends a password as the URL spells it, and does not decode `%40`.
+    let proxy = Matcher::builder()
+        .all(&url)
+        .build()
+        .intercept(&config.cluster_url);
+    let login = proxy
+        .as_ref()
+        .and_then(|it| Some((it.uri().clone(), it.basic_auth()?.clone())));
+    let Some((proxy, login)) = login.filter(|_| url.contains('%')) else {
+        return Ok(config.try_into()?);
+    };
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_connect_timeout(config.connect_timeout);
+    let tunnel =
+        Tunnel::new(proxy, config.rustls_https_connector_with_connector(tcp)?).with_auth(login);
+    let client = Client::builder(TokioExecutor::new())
+        .build(config.rustls_https_connector_with_connector(tunnel)?);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(client);
+    Ok(kube::Client::new(service, config.default_namespace))
 }
 
 #[cfg(test)]

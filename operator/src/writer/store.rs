@@ -4,7 +4,7 @@
 //! `holdfast.dev/revision`. Each has the keys `format`, `chunks` (how many there are) and `chunk`.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     io::{Read, Write},
     sync::Arc,
 };
@@ -20,7 +20,7 @@ use holdfast_planner::{
             Live,
             revision_secrets::{self, stem},
         },
-        revision::Revision,
+        revision::{Displaced, Revision},
     },
 };
 use k8s_openapi::{ByteString, api::core::v1::Secret};
@@ -57,6 +57,8 @@ struct Entry<V> {
     config_mark: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     budgeted: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    displaced: Option<Vec<Displaced>>,
 }
 
 fn encode(revision: &Revision) -> Vec<u8> {
@@ -68,6 +70,7 @@ fn encode(revision: &Revision) -> Vec<u8> {
             ignored: revision.ignored.get(&manifest.key).cloned(),
             config_mark: revision.config_marks.get(&manifest.key).cloned(),
             budgeted: revision.budgeted.contains(&manifest.key),
+            displaced: revision.displaced.get(&manifest.key).cloned(),
         });
     let json = serde_json::to_vec(&Contents {
         objects: entries.collect(),
@@ -88,17 +91,18 @@ fn decode(bytes: &[u8], digest: &str) -> Option<Revision> {
         .ok()?;
     let contents: Contents<Value> = serde_json::from_slice(&json).ok()?;
     let (mut manifests, mut ignored, mut marks) = (Vec::new(), Vec::new(), Vec::new());
-    let mut budgeted = BTreeSet::new();
+    let (mut budgeted, mut displaced) = (BTreeSet::new(), BTreeMap::new());
     for entry in contents.objects {
         let manifest = Manifest::new(entry.manifest);
         budgeted.extend(entry.budgeted.then(|| manifest.key.clone()));
         ignored.extend(entry.ignored.map(|paths| (manifest.key.clone(), paths)));
         marks.extend(entry.config_mark.map(|mark| (manifest.key.clone(), mark)));
+        displaced.extend(entry.displaced.map(|it| (manifest.key.clone(), it)));
         manifests.push(manifest);
     }
     let mut revision = Revision::new(manifests, ignored.into_iter().collect());
     revision.config_marks = marks.into_iter().collect();
-    revision.budgeted = budgeted;
+    (revision.budgeted, revision.displaced) = (budgeted, displaced);
     revision
         .digest
         .to_string()

@@ -209,6 +209,8 @@ async fn a_webhooks_selector_keeps_what_the_cluster_adds(case: Case<'_>) {
     settles_on(&["skip", "control-plane"]).await;
     case.roll_out(&release("leave")).await;
     settles_on(&["leave", "control-plane"]).await;
+    case.roll_out(&release("omit")).await;
+    settles_on(&["omit", "control-plane"]).await;
     rewrite(&["edited"]).await;
-    settles_on(&["leave"]).await;
+    settles_on(&["omit"]).await;
 }

@@ -15,6 +15,8 @@ async fn p5_what_stands_in_the_way_of_an_apply_is_cleared() {
         an_edited_env_is_repaired_and_then_upgraded,
         a_release_changes_the_type_of_a_volume_a_probe_and_an_env,
         a_release_says_what_it_takes_from_another_manager,
+        a_rollback_gives_a_site_back_what_the_release_displaced,
+        no_more_is_cleared_than_is_in_the_way,
         a_manifest_that_is_invalid_by_itself_clears_nothing,
         a_dropped_account_is_no_longer_used,
         a_service_that_is_no_longer_headless_has_to_be_replaced,
@@ -208,4 +210,81 @@ async fn a_service_that_is_no_longer_headless_has_to_be_replaced(case: Case<'_>)
         case.get("Service", &case.key("web")).await["spec"]["clusterIP"],
         "None"
     );
+}
+
+async fn patch_pod(case: &Case<'_>, spec: Value) {
+    case.run(&format!(
+        "patch deployment app --patch={}",
+        json!({"spec": {"template": {"spec": spec}}})
+    ))
+    .await;
+}
+
+async fn a_rollback_gives_a_site_back_what_the_release_displaced(case: Case<'_>) {
+    case.add_nodes(1).await;
+    case.roll_out(&[case.app("v1")]).await;
+    let additions = |volume, level| {
+        let main = json!({"name": "main", "env": [{"name": "LEVEL", "value": level}], "volumeMounts": [{"name": "data", "mountPath": "/data"}]});
+        json!({"containers": [main], "volumes": [with(volume, "/name", json!("data"))], "tolerations": [{"key": level, "operator": "Exists"}]})
+    };
+    patch_pod(
+        &case,
+        additions(json!({"hostPath": {"path": "/mnt"}}), "site"),
+    )
+    .await;
+    let pod_spec =
+        async || case.get("Deployment", &case.key("app")).await["spec"]["template"]["spec"].take();
+    let before = pod_spec().await;
+
+    let mut spec = with(
+        additions(json!({"emptyDir": {}}), "release"),
+        "/nodeSelector",
+        before["nodeSelector"].clone(),
+    );
+    spec["containers"][0]["image"] =
+        case.crashing_app()["spec"]["template"]["spec"]["containers"][0]["image"].take();
+    case.release(&[with_pod(case.app("v1"), "", spec)]).await;
+    case.reason("RolledBack").await;
+    assert_eq!(pod_spec().await, before);
+    case.roll_out(&[case.app("v2")]).await;
+    assert_eq!(
+        pod_spec().await,
+        with(before, "/containers/0/image", json!(case.image("v2")))
+    );
+}
+
+async fn no_more_is_cleared_than_is_in_the_way(case: Case<'_>) {
+    case.add_nodes(1).await;
+    let app = with_pod(
+        case.app("v1"),
+        "/containers/0/resources",
+        json!({"requests": {"memory": "10Mi"}}),
+    );
+    case.roll_out(&[with_pod(
+        app.clone(),
+        "/volumes",
+        json!([{"name": "v", "emptyDir": {}}]),
+    )])
+    .await;
+    let resources = json!({"requests": {"memory": "8Mi"}, "limits": {"memory": "8Mi", "cpu": "1"}});
+    let side = json!({"name": "side", "image": case.image("side"), "volumeMounts": [{"name": "v", "mountPath": "/v"}]});
+    patch_pod(
+        &case,
+        json!({"containers": [{"name": "main", "resources": resources}, side]}),
+    )
+    .await;
+    let at = "/spec/template/spec/containers";
+    case.wait_field(
+        "Deployment",
+        "app",
+        &format!("{at}/0/resources/limits"),
+        json!({"cpu": "1"}),
+    )
+    .await;
+    assert_says(
+        &case.roll_out(&[app]).await,
+        &["containers[name=side].volumeMounts[mountPath=/v]"],
+    );
+    case.wait_field("Deployment", "app", &format!("{at}/1/name"), json!("side"))
+        .await;
 }

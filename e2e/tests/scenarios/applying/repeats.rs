@@ -91,13 +91,23 @@ async fn adopting_them_restarts_no_pod_and_a_release_can_drop_them(case: Case<'_
     let release = [with_pod(
         app,
         "/containers/0/ports",
-        ports(&["health", "metrics"]),
+        ports(&["health", "metrics", "admin"]),
     )];
     case.install_by_hand(&release).await;
     case.wait_pods("app", &["v1"]).await;
     let pods = case.uids("app").await;
     case.adopt(&release).await;
     assert_eq!(case.uids("app").await, pods);
+
+    let env = async || case.pods("app").await[0]["spec"]["containers"][0]["env"].take();
+    let before = env().await;
+    case.roll_out(&[with_pod(
+        release[0].clone(),
+        "/containers/0/image",
+        json!(case.image("v1.1")),
+    )])
+    .await;
+    assert_eq!(env().await, before);
 
     case.roll_out(&[case.app("v2")]).await;
     let container = case.pods("app").await[0]["spec"]["containers"][0].take();

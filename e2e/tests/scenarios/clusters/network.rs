@@ -5,6 +5,7 @@ use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener, TcpStream},
 };
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use holdfast_e2e::{Cluster, Port, Tunnel, eventually, skip};
 use serde_json::{Value, json};
 
@@ -50,6 +51,17 @@ async fn proxies_are_chosen_as_kubectl_chooses_them() {
             );
         }
     }
+
+    let command = cluster.holdfast(&["status"]).env(
+        "KUBECONFIG",
+        cluster.write_file("proxied", remote.to_string()),
+    );
+    command
+        .env("HTTPS_PROXY", format!("http://u:p%40x@{address}"))
+        .success()
+        .await;
+    let login = BASE64_STANDARD.encode("u:p@x");
+    assert_says(&tunnel.take_requests()[0], &[&login]);
 }
 
 #[tokio::test]

@@ -2,12 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{cede, placeholders};
+use super::{cede, merge::Merge, placeholders};
 use crate::{
     FullObject, Write,
     context::Context,
     kinds::config,
     model::{
+        desired::Desired,
         labels,
         object::{
             Kind, Manifest,
@@ -156,6 +157,15 @@ pub fn as_running(
         }));
     baseline.budgeted = current.iter().flat_map(|c| c.budgeted.clone()).collect();
     baseline
+}
+
+/// A live object without the items that others have added, and that adopting it leaves in place.
+pub fn without_additions(desired: &Desired, live: &Value, mut object: Value) -> Value {
+    let merge = Merge::of(&desired.body(), live, installer(&desired.manifest, live));
+    for leftover in merge.leftovers().iter().filter(|it| it.manager.is_some()) {
+        fields::remove_item(&mut object, &leftover.path);
+    }
+    object
 }
 
 /// The manifest that a live object's installer would have applied.

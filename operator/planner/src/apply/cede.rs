@@ -12,14 +12,16 @@ use crate::{
         labels,
         object::{Manifest, json::Json, references, repeats},
         observed::{Live, fields},
+        revision::Revision,
     },
 };
 
 /// Leaves to others the fields that are theirs: those in `spec.ignore`, an injected `caBundle`, and
 /// a placeholder that they have filled. Those that cannot be changed back stay as they are too. The
-/// rules of the object's kind then have their say.
+/// rules of the object's kind then have their say. `next` is the revision that it is written for.
 pub fn to_others(
     ctx: &Context,
+    next: Option<&Revision>,
     mut desired: Desired,
     live: &Live,
     irreversible: &[String],
@@ -30,7 +32,7 @@ pub fn to_others(
         .extend(aliases::of_account(ctx, &manifest, live));
     desired
         .ceded
-        .extend(autoscaler::replicas(ctx, &manifest, live)?);
+        .extend(autoscaler::replicas(ctx, next, &manifest, live)?);
     desired
         .ceded
         .extend(selectors::with_additions(ctx, &manifest, live)?);

@@ -49,11 +49,18 @@ impl<'a> Merge<'a> {
         }
     }
 
+    /// Those that are not within another.
     pub fn leftovers(&self) -> Vec<Leftover> {
+        self.within(&[])
+    }
+
+    /// The same, below a path.
+    pub fn within(&self, path: &[String]) -> Vec<Leftover> {
         let mut found = Vec::new();
         self.result(&mut |leftover| {
-            found.push(leftover);
-            true
+            let is_below = leftover.path.len() > path.len() && leftover.path.starts_with(path);
+            found.extend(is_below.then_some(leftover));
+            !is_below
         });
         found
     }
@@ -162,7 +169,7 @@ impl Walk<'_> {
                 Some(self.list(live.items(""), applied.items(""), &owners))
             }
             Value::Null if !self.keeps(&owners) => None,
-            Value::Null if owners.ours.is_none() => Some(live.clone()),
+            Value::Null if owners.ours.is_none() && owners.theirs.is_empty() => Some(live.clone()),
             Value::Null | Value::Object(_) if live.is_object() && !owners.is_atomic() => {
                 Some(self.map(live, applied, &owners))
             }

@@ -4,6 +4,7 @@ pub mod adopt;
 mod aliases;
 pub mod cede;
 pub mod desired_state;
+pub mod displaced;
 pub mod irreversible;
 mod merge;
 pub mod obstacles;

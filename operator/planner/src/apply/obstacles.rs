@@ -8,13 +8,16 @@ use super::{
     reclaim,
 };
 use crate::{
-    Fact, Write,
+    Fact, Write, all,
     context::Context,
     model::{
         desired::Desired,
         labels,
         object::json::{self, Json},
-        observed::{Cause, Live, Refusal, fields},
+        observed::{
+            Cause, Live, Refusal,
+            fields::{self, FieldPath},
+        },
     },
 };
 
@@ -25,6 +28,7 @@ pub struct Clearing {
     pub answer: Result<Vec<String>, Refusal>,
     /// Names what other managers lose.
     pub warnings: Vec<String>,
+    pub cleared: Vec<FieldPath>,
 }
 
 /// `None` if the manifest is to blame for the refusal.
@@ -56,11 +60,13 @@ pub fn find(
         Ok(refusal.is_none_or(|it| matches!(it.cause, Cause::Immutable | Cause::Denied)))
     };
 
-    let mut all = merge.leftovers();
-    all.retain(|it| it.path[0] != "f:metadata");
+    let mut each = merge.leftovers();
+    each.retain(|it| it.path[0] != "f:metadata");
     let cleared = match is_valid_without(&[])? {
         true => Vec::new(),
-        false if is_valid_without(&all)? => least(all, is_valid_without)?,
+        false if is_valid_without(&each)? => {
+            narrowed(&merge, least(each, is_valid_without)?, is_valid_without)?
+        }
         false => return Ok(None),
     };
     let mut entries = object.body.items("/metadata/managedFields").iter();
@@ -71,7 +77,11 @@ pub fn find(
         // A value is of a type that the schema no longer has, and only a patch can change it. Any write to
         // such an object wipes its `managedFields`, so the last manifest tells what was ours.
         Cause::Unmergeable => {
-            let last = ctx.as_last_written(&live.key);
+            let adopted = || {
+                ctx.current()
+                    .and_then(|it| Some(ctx.desired(&it, it.objects.get(&live.key)?)))
+            };
+            let last = ctx.as_last_written(&live.key).or_else(adopted);
             let mut dropped = merge.leftovers();
             dropped.retain(|it| {
                 cleared.contains(it) || last.iter().any(|last| reclaim::was_ours(last, &it.path))
@@ -97,6 +107,7 @@ pub fn find(
         write,
         answer: try_without(&cleared)?,
         warnings: warnings.collect(),
+        cleared: cleared.iter().map(|it| it.path.clone()).collect(),
     }))
 }
 
@@ -124,4 +135,35 @@ fn least(
             return Ok(cleared);
         }
     }
+}
+
+/// Takes one part of each in place of the whole, as far down as that will do: one limit, or one of a
+/// sidecar's mounts. An item that had lost its name would be of use to nobody.
+fn narrowed(
+    merge: &Merge,
+    mut cleared: Vec<Leftover>,
+    is_enough: impl Fn(&[Leftover]) -> Fact<bool>,
+) -> Fact<Vec<Leftover>> {
+    let mut index = 0;
+    while let Some(whole) = cleared.get(index) {
+        let mut parts = merge.within(&whole.path);
+        parts.retain(|it| {
+            it.manager.is_some() && it.path.last().is_some_and(|step| step != "f:name")
+        });
+        let trials = Vec::from_iter(
+            parts
+                .into_iter()
+                .map(|part| [&cleared[..index], &[part], &cleared[index + 1..]].concat()),
+        );
+        let answers = all(trials.iter().map(|it| is_enough(it)))?;
+        match trials
+            .into_iter()
+            .zip(answers)
+            .find(|(_, is_enough)| *is_enough)
+        {
+            Some((narrower, _)) => cleared = narrower,
+            None => index += 1,
+        }
+    }
+    Ok(cleared)
 }

@@ -53,22 +53,22 @@ pub fn before_apply(ctx: &Context, desired: &Desired, live: &Live) -> Fact<Optio
 /// What the last manifest stated and this one does not, and an edit has come to own. A manager that
 /// applies a field states that it wants it, so that one stays.
 fn dropped(last: &Desired, next: &Desired, live: &Value) -> Vec<FieldPath> {
-    let new = next.body();
+    let new = next.manifest.body();
     let edits = fields::entries(live).filter(|it| it["operation"] == "Update");
     let mut paths = Vec::new();
     for tree in edits.map(|it| &it["fieldsV1"]) {
         for mut path in fields::leaves(tree) {
             let gone = (1..=path.len())
-                .find(|it| fields::is_item(&path[it - 1]) && !fields::is_set(&new, &path[..*it]));
+                .find(|it| fields::is_item(&path[it - 1]) && !fields::is_set(new, &path[..*it]));
             path.truncate(gone.unwrap_or(path.len()));
             // A map may hold what others have added, so it goes field by field.
             let is_whole = gone.is_some() || *tree.at(&fields::pointer(&path)) == json!({});
             let is_ignored = || {
                 next.ignored
                     .iter()
-                    .any(|at| fields::overlaps(&new, &path, at))
+                    .any(|at| fields::overlaps(new, &path, at))
             };
-            if is_whole && !fields::is_set(&new, &path) && was_ours(last, &path) && !is_ignored() {
+            if is_whole && !fields::is_set(new, &path) && was_ours(last, &path) && !is_ignored() {
                 paths.push(path);
             }
         }
@@ -121,6 +121,41 @@ pub fn taking(object: &FullObject, paths: &[FieldPath]) -> Write {
     )
 }
 
+/// Makes these fields of ours another manager's, as if it had edited them.
+pub fn giving(object: &FullObject, manager: &str, paths: &[FieldPath]) -> Write {
+    let mut entries = with_ours(object, &[]);
+    let mut ours = entries.pop().unwrap_or_default();
+    let is_theirs = |it: &Value| {
+        it["manager"] == manager
+            && it["operation"] == "Update"
+            && it["apiVersion"] == ours["apiVersion"]
+            && it["subresource"].is_null()
+    };
+    let mut theirs = entries
+        .iter()
+        .find(|it| is_theirs(it))
+        .cloned()
+        .unwrap_or(json!({
+            "manager": manager,
+            "operation": "Update",
+            "apiVersion": ours["apiVersion"],
+            "fieldsType": "FieldsV1",
+        }));
+    entries.retain(|it| !is_theirs(it));
+    for path in paths {
+        let at = fields::pointer(path);
+        if let Some(tree) = ours["fieldsV1"].pointer(&at).cloned() {
+            theirs["fieldsV1"].set(&at, tree);
+            fields::remove(&mut ours["fieldsV1"], path);
+        }
+    }
+    entries.extend([theirs, ours]);
+    Write::merge(
+        &object.live,
+        json!({"metadata": {"managedFields": entries}}),
+    )
+}
+
 fn with_ours(object: &FullObject, paths: &[FieldPath]) -> Vec<Value> {
     let known = fields::our_entry(&object.body);
     let mut others = object.body.items("/metadata/managedFields").to_vec();
@@ -132,7 +167,12 @@ fn with_ours(object: &FullObject, paths: &[FieldPath]) -> Vec<Value> {
         "fieldsType": "FieldsV1",
     }));
     for path in paths {
-        ours["fieldsV1"].set(&fields::pointer(path), json!({}));
+        let at = fields::pointer(path);
+        let has_parts = ours["fieldsV1"]
+            .at(&at)
+            .as_object()
+            .is_some_and(|it| !it.is_empty());
+        ours["fieldsV1"].set(&if has_parts { at + "/." } else { at }, json!({}));
         for entry in &mut others {
             if !entry["fieldsV1"].at(&fields::pointer(path)).is_null() {
                 fields::remove(&mut entry["fieldsV1"], path);

@@ -2,7 +2,7 @@
 
 use holdfast_crds::Needed;
 
-use super::{adopt, cede, desired_state, irreversible, obstacles, reclaim};
+use super::{adopt, cede, desired_state, displaced, irreversible, obstacles, reclaim};
 use crate::{
     Age, Blocker, Fact, FieldConflict, Refused, Unknown, Write,
     context::{
@@ -154,10 +154,29 @@ fn create(ctx: &Context, desired: Desired, labelled: bool, repair: bool) -> Fact
 
 /// `irreversible` has the fields that keep their live values.
 fn update(ctx: &Context, plain: &Desired, live: &Live, irreversible: &[String]) -> Fact<Step> {
-    let desired = cede::to_others(ctx, plain.clone(), live, irreversible)?;
+    let desired = cede::to_others(
+        ctx,
+        ctx.goal().as_deref(),
+        plain.clone(),
+        live,
+        irreversible,
+    )?;
     let write = Write::put(desired.clone(), Some(live)).repairing(plain.was_written_to(live));
-    if let Some(patch) = reclaim::before_apply(ctx, &desired, live)? {
+    if let Some(patch) = displaced::give_back(ctx, &desired, live)? {
         return Ok(ctx.attempt(patch));
+    }
+    // If the object cannot be had as it ran, the manifest alone is the way back.
+    let is_refused = |it: &Desired| {
+        ctx.facts
+            .refused(&Write::put(it.clone(), Some(live)))
+            .is_some_and(|it| it.refusal.cause.is_definite())
+    };
+    let as_it_ran = displaced::restored(ctx, &desired, live).filter(|it| !is_refused(it));
+    if let Some(patch) = reclaim::before_apply(ctx, as_it_ran.as_ref().unwrap_or(&desired), live)? {
+        return Ok(ctx.attempt(patch));
+    }
+    if let Some(as_it_ran) = as_it_ran {
+        return Ok(ctx.attempt(Write::put(as_it_ran, Some(live))));
     }
     let foreseen = service::stays_headless(ctx, &desired, live)?.map(|refusal| Refused {
         refusal,

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use holdfast_crds::Needed;
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::{
     Age, Blocker, Fact, World, all,
-    apply::Stage,
+    apply::{Stage, adopt},
     context::Context,
     health::pods,
     kinds::{crd, namespace, secret},
@@ -230,15 +231,29 @@ fn write(
         }
         _ => false,
     };
+    let mut shown = base
+        .zip(before)
+        .map(|(base, it)| ctx.desired(base, it).manifest);
+    if effect == Effect::Adopt
+        && let Some(object) = ctx
+            .facts
+            .object(&manifest.kind_ref(), key, Age::UNTIL_RETRY)?
+    {
+        shown = shown.map(|it| {
+            Manifest::new(adopt::without_additions(
+                &desired,
+                &object.body,
+                it.body().clone(),
+            ))
+        });
+    }
     Ok(Some(Change {
         pods: if restarts {
             pods_of(ctx, before)?
         } else {
             Vec::new()
         },
-        before: base
-            .zip(before)
-            .map(|(base, it)| ctx.desired(base, it).manifest),
+        before: shown,
         known_kind: key.is_custom() || ctx.facts.served(&manifest.kind_ref())?.is_some(),
         after: Some(desired.manifest),
         ..Change::bare(key.clone(), effect, Some(Stage::of(key.class())))
@@ -282,11 +297,12 @@ fn changes_template(ctx: &Context, desired: &Desired, before: Option<&Manifest>)
         object.live.mark(labels::APPLIED).is_some() && ctx.needed(Needed::Whole).next().is_some();
     // With a record, the manifests tell all but our own annotation.
     let mark = json::child("/spec/template/metadata/annotations", labels::CONFIG);
+    let adopted = adopt::without_additions(desired, &object.body, Value::clone(&object.body));
     let compared = if recorded { &mark } else { "/spec/template" };
     Ok(recorded && before.map(template) != Some(template(manifest))
         || ![desired.body(), desired.stated()]
             .iter()
-            .any(|it| fields::is_within(it.at(compared), object.body.at(compared)))
+            .any(|it| fields::is_within(it.at(compared), adopted.at(compared)))
         || recorded && desired.body().at(compared) != object.body.at(compared))
 }
 

@@ -6,8 +6,10 @@ use crate::{
     Fact, Unknown, all,
     context::Context,
     model::{
+        desired::Desired,
         object::{Kind, Manifest, ObjectKey, json::Json, references},
         observed::Live,
+        revision::Revision,
     },
 };
 
@@ -17,22 +19,36 @@ pub const REPLICAS: &str = "/spec/replicas";
 /// the autoscaler's when that first changes it.
 pub fn replicas(
     ctx: &Context,
+    next: Option<&Revision>,
     manifest: &Manifest,
     live: &Live,
 ) -> Fact<Option<(String, Option<Value>)>> {
-    let count = live.workload().map_or(0, |it| it.desired);
-    let is_dropped = manifest.key.class().has_replicas()
-        && manifest.body().at(REPLICAS).is_null()
-        && count > 1
-        && live.owned_fields().pointer("/f:spec/f:replicas").is_some();
-    let stays = is_dropped && is_scaled(ctx, &manifest.key)?;
-    Ok(stays.then(|| (REPLICAS.into(), Some(count.into()))))
+    let count = dropped(manifest.body(), live);
+    let stays = count.is_some() && is_scaled(ctx, next, &manifest.key)?;
+    Ok(stays.then(|| (REPLICAS.into(), count.map(Value::from))))
+}
+
+/// The count that an apply of `body` would lower.
+fn dropped(body: &Value, live: &Live) -> Option<usize> {
+    let is_dropped = live.key.class().has_replicas() && body.at(REPLICAS).is_null();
+    let is_ours = || live.owned_fields().pointer("/f:spec/f:replicas").is_some();
+    live.workload()
+        .map(|it| it.desired)
+        .filter(|it| is_dropped && *it > 1 && is_ours())
+}
+
+/// A warning, if it is written with no count and no autoscaler.
+pub fn falls_to_one(desired: &Desired, live: &Live) -> Option<String> {
+    let count = dropped(&desired.stated(), live)?;
+    Some(format!(
+        "{} goes from {count} replicas to one, as it states none and has no autoscaler",
+        live.key
+    ))
 }
 
 /// By an object of the add-on's, or by anyone's HorizontalPodAutoscaler.
-fn is_scaled(ctx: &Context, workload: &ObjectKey) -> Fact<bool> {
-    let goal = ctx.goal();
-    if (goal.iter().flat_map(|it| it.manifests())).any(|it| scales(it, workload)) {
+fn is_scaled(ctx: &Context, next: Option<&Revision>, workload: &ObjectKey) -> Fact<bool> {
+    if (next.iter().flat_map(|it| it.manifests())).any(|it| scales(it, workload)) {
         return Ok(true);
     }
     let others = match ctx.list_served(Kind::HorizontalPodAutoscaler, &workload.namespace) {

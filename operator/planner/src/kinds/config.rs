@@ -17,6 +17,7 @@ use crate::{
 pub fn marked(ctx: &Context, wanted: &Revision, base: Option<&Revision>) -> Revision {
     let mut revision = wanted.clone();
     revision.config_marks.clear();
+    revision.displaced.clear();
     for workload in wanted.workloads().filter(|w| w.key.class() != Kind::Job) {
         let (key, spec) = (&workload.key, workload.pod_spec().unwrap_or(&Value::Null));
         let used = references::used_by_pod(&key.namespace, spec);

@@ -103,11 +103,33 @@ pub fn lacking(ctx: &Context, manifest: &Manifest) -> Fact<Option<(Write, Vec<Na
 }
 
 pub fn label(ctx: &Context, manifest: &Manifest) -> Fact<Step> {
+    // What another Installation has found there is the Namespace's own value.
+    let mut noted = of_others(ctx, &manifest.key.name);
+    noted.retain(|it| {
+        !manifest.body().at(&it.field).is_null() && !ctx.status.ledger.namespace_fields.contains(it)
+    });
+    let noted = Step::from_iter(noted.into_iter().map(Update::Overwritten));
     let Some((write, overwritten)) = lacking(ctx, manifest)? else {
-        return Ok(Step::none());
+        return Ok(noted);
     };
-    let noted = Step::from_iter(overwritten.into_iter().map(Update::Overwritten));
+    let noted = noted.and(Step::from_iter(
+        overwritten.into_iter().map(Update::Overwritten),
+    ));
     Ok(noted.and(attempt(ctx, write.repairing(ctx.status.rollout.is_none()))))
+}
+
+/// The fields of a Namespace that other Installations have set.
+fn of_others(ctx: &Context, namespace: &str) -> Vec<NamespaceField> {
+    let all = ctx.facts.installations();
+    let others = all
+        .values()
+        .filter(|it| it.key.name != ctx.name)
+        .filter_map(|it| it.installation());
+    others
+        .flat_map(|it| &it.status.ledger.namespace_fields)
+        .filter(|it| it.namespace == namespace)
+        .cloned()
+        .collect()
 }
 
 /// An account that is confined to the Namespace may not label it, and its add-on runs all the same.
@@ -132,7 +154,8 @@ fn attempt(ctx: &Context, write: Write) -> Step {
     }
 }
 
-/// A label or annotation that the goal no longer states gets its earlier value back. A Namespace that a
+/// A label or annotation that the goal no longer states gets its earlier value back, unless another
+/// Installation still has it set. A Namespace that a
 /// release drops altogether stays as it is, as one of our own would.
 pub fn restore(ctx: &Context, goal: &Revision) -> Fact<Step> {
     let fields = &ctx.status.ledger.namespace_fields;
@@ -147,10 +170,11 @@ pub fn restore(ctx: &Context, goal: &Revision) -> Fact<Step> {
         let restores = !dropped.is_empty() && (manifest.is_some() || ctx.allows().undoes);
         if let Some(live) = restores.then(|| live(ctx, &key)).transpose()?.flatten() {
             let (body, mut patch) = (ctx.body_of(&live)?, Value::Null);
-            for it in dropped
-                .iter()
-                .filter(|it| *body.at(&it.field) != json!(it.before))
-            {
+            let shared = of_others(ctx, name);
+            for it in dropped.iter().filter(|it| {
+                *body.at(&it.field) != json!(it.before)
+                    && shared.iter().all(|other| other.field != it.field)
+            }) {
                 patch.set(&it.field, json!(it.before));
             }
             if patch.is_object() {

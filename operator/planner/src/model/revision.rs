@@ -2,6 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
 use crate::model::{
     digest::Digest,
     object::{Manifest, ObjectKey, hooks},
@@ -24,6 +27,23 @@ pub struct Revision {
     /// Those of them that are written without it, as a PodDisruptionBudget covers them. That depends on
     /// the cluster, so it is outside the digest.
     pub budgeted: BTreeSet<ObjectKey>,
+    /// What others had added and this revision takes over or removes. It is outside the digest too.
+    pub displaced: BTreeMap<ObjectKey, Vec<Displaced>>,
+}
+
+/// Fields of one manager's, as they were before a revision.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Displaced {
+    pub manager: String,
+    /// Each with its path in `managedFields`.
+    pub values: Vec<(Value, Vec<String>)>,
+}
+
+/// Leaves the values out, as they may be a Secret's.
+impl std::fmt::Debug for Displaced {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} fields of {}", self.values.len(), self.manager)
+    }
 }
 
 impl Revision {
@@ -45,6 +65,7 @@ impl Revision {
             config_marks: BTreeMap::new(),
             recreate_by_default: BTreeSet::new(),
             budgeted: BTreeSet::new(),
+            displaced: BTreeMap::new(),
         }
     }
 

@@ -4,14 +4,14 @@ use holdfast_crds::Replace;
 
 use crate::{
     Fact, Write,
-    apply::{cede, irreversible, obstacles},
+    apply::{cede, displaced, irreversible, obstacles},
     context::Context,
-    kinds::{deployment, namespace, node_ports, service},
+    kinds::{autoscaler, deployment, namespace, node_ports, service},
     model::{
         desired::Desired,
         object::{Manifest, json::Json},
         observed::{Cause, Live, Refusal},
-        revision::Revision,
+        revision::{Displaced, Revision},
         warning,
     },
     removal::replace,
@@ -22,6 +22,7 @@ pub struct Trial {
     pub finding: Option<String>,
     pub warnings: Vec<String>,
     pub replaced: bool,
+    pub displaced: Vec<Displaced>,
 }
 
 impl Trial {
@@ -51,7 +52,7 @@ pub fn try_out(
     }
     if let Some(live) = live {
         let irreversible = irreversible::fields(ctx, &desired, live);
-        desired = cede::to_others(ctx, desired, live, irreversible)?;
+        desired = cede::to_others(ctx, Some(next), desired, live, irreversible)?;
         // A change of strategy takes a patch first, which a dry run cannot build on.
         if deployment::turns_to_recreate(&desired, live) {
             desired.ceded.push(("/spec/strategy".into(), None));
@@ -67,12 +68,12 @@ pub fn try_out(
         desired.ceded.push((moved.pointer, None));
     }
 
-    let mut trial = Trial::default();
+    let (mut trial, mut cleared) = (Trial::default(), Vec::new());
     let mut answer = ctx.facts.dry_run(&Write::put(desired.clone(), live))?;
     if let (Err(refusal), Some(live)) = (&answer, live)
         && let Some(clearing) = obstacles::find(ctx, &desired, live, refusal)?
     {
-        answer = clearing.answer;
+        (answer, cleared) = (clearing.answer, clearing.cleared);
         trial.warnings.extend(
             clearing
                 .warnings
@@ -87,6 +88,12 @@ pub fn try_out(
     }
     let refusal = match answer {
         Ok(warnings) => {
+            if let Some(live) = live {
+                trial.displaced = displaced::by(ctx, &manifest, live, &cleared)?;
+                trial
+                    .warnings
+                    .extend(autoscaler::falls_to_one(&desired, live).map(warning::from_preflight));
+            }
             trial.warnings.extend(
                 warnings
                     .iter()

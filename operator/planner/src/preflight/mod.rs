@@ -142,6 +142,12 @@ pub fn check(ctx: &Context, wanted: &Revision) -> Fact<Report> {
             .findings
             .extend(trial.finding.map(|finding| format!("{key}: {finding}")));
         report.warnings.extend(trial.warnings);
+        if !trial.displaced.is_empty() {
+            report
+                .revision
+                .displaced
+                .insert(key.clone(), trial.displaced);
+        }
         report.replaced.extend(trial.replaced.then(|| key.clone()));
     }
     report.findings.extend(schemas?.into_iter().flatten());

@@ -21,18 +21,28 @@ pub fn with_additions(
     config: &Manifest,
     live: &Live,
 ) -> Fact<Vec<(String, Option<Value>)>> {
-    if live.other_manager.is_none() || webhooks(config).is_empty() {
+    if webhooks(config).is_empty() {
         return Ok(Vec::new());
     }
     let (body, last) = (ctx.body_of(live)?, ctx.as_last_written(&live.key));
-    let last = last.as_ref().map_or(config, |it| &it.manifest);
+    let (current, ours) = (ctx.current(), live.owned_fields());
+    let adopted = current.as_ref().and_then(|it| it.objects.get(&live.key));
+    let last = last
+        .as_ref()
+        .map(|it| &it.manifest)
+        .or(adopted)
+        .unwrap_or(config);
     let places = (0..webhooks(config).len()).flat_map(|it| {
         ["namespaceSelector", "objectSelector"].map(|field| format!("/webhooks/{it}/{field}"))
     });
     let selectors = places.filter_map(|at| {
         let within =
             |object| fields::counterpart(config.body(), &at, object).unwrap_or(&Value::Null);
-        let selector = extended(config.body().at(&at), within(last.body()), within(&body))?;
+        let is_ours = !config.body().at(&at).is_null()
+            || fields::owns(&ours, config.body(), &at)
+            || !within(last.body()).is_null();
+        let selector = is_ours
+            .then(|| extended(config.body().at(&at), within(last.body()), within(&body)))??;
         Some((at, Some(selector)))
     });
     Ok(selectors.collect())
@@ -51,7 +61,7 @@ fn extended(stated: &Value, last: &Value, live: &Value) -> Option<Value> {
             .filter(|it| !known().any(|ours| is(ours, it)))
             .cloned(),
     );
-    if stated.is_null() && last.is_null() || !is_intact || added.is_empty() {
+    if !is_intact || added.is_empty() {
         return None;
     }
     if stated == last {

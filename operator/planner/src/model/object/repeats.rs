@@ -14,6 +14,8 @@ const HANDLERS: [&str; 5] = [
     "/lifecycle/preStop",
 ];
 
+const PORT: &str = "containerPort";
+
 /// What a pod does not get as it was written.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Dropped {
@@ -30,7 +32,7 @@ pub enum Dropped {
     },
 }
 
-/// A list other than a container's ports, and the field that its items are told apart by.
+/// A list, and the field that its items are told apart by.
 pub struct List {
     pub pointer: String,
     pub key: &'static str,
@@ -58,7 +60,7 @@ fn containers(kind: Kind, object: &Value) -> Vec<String> {
         .collect()
 }
 
-/// The lists that have repeated items.
+/// The lists that cannot be applied with all their items.
 pub fn lists(object: &Value) -> Vec<List> {
     let kind = ObjectKey::of(object).class();
     let mut lists = Vec::from_iter(
@@ -66,6 +68,14 @@ pub fn lists(object: &Value) -> Vec<List> {
             .into_iter()
             .map(|it| (it + "/env", "name")),
     );
+    for container in containers(kind, object) {
+        let mut resolved = object.at(&container).clone();
+        tell_ports_apart(&mut resolved);
+        let ports = container + "/ports";
+        lists.extend(
+            (resolved.items("/ports").len() < object.items(&ports).len()).then_some((ports, PORT)),
+        );
+    }
     if let Some(spec) = kind.pod_spec() {
         lists.push((format!("{spec}/imagePullSecrets"), "name"));
         lists.push((format!("{spec}/hostAliases"), "ip"));
@@ -83,7 +93,7 @@ pub fn lists(object: &Value) -> Vec<List> {
 /// Leaves each key once in every list.
 pub fn resolve(object: &mut Value) -> Vec<Dropped> {
     let mut dropped = Vec::new();
-    for List { pointer, key } in lists(object) {
+    for List { pointer, key } in lists(object).into_iter().filter(|it| it.key != PORT) {
         let mut items = object.items(&pointer).to_vec();
         match pointer.strip_suffix("/env") {
             Some(container) => {
@@ -170,7 +180,7 @@ fn tell_ports_apart(container: &mut Value) -> Vec<Dropped> {
             .as_str()
             .filter(|it| !it.is_empty())
             .unwrap_or("TCP");
-        (port["containerPort"].as_u64(), protocol.to_string())
+        (port[PORT].as_u64(), protocol.to_string())
     };
     let (mut kept, mut dropped) = (Vec::<Value>::new(), Vec::new());
     for port in container.items("/ports") {

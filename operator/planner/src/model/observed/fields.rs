@@ -146,11 +146,47 @@ pub fn are_shared(object: &Value) -> bool {
     ours(object).is_some_and(|ours| updates.any(|entry| intersect(&entry["fieldsV1"], ours)))
 }
 
-/// Whether `object` has something at `path`.
+/// What `object` has at `path`.
+pub fn get<'a>(object: &'a Value, path: &[String]) -> Option<&'a Value> {
+    path.iter().try_fold(object, |at, step| follow(at, step))
+}
+
 pub fn is_set(object: &Value, path: &[String]) -> bool {
-    path.iter()
-        .try_fold(object, |at, step| follow(at, step))
-        .is_some()
+    get(object, path).is_some()
+}
+
+/// Puts a value at `path`, and makes the maps and items that lead to it.
+pub fn put(object: &mut Value, path: &[String], value: &Value) {
+    let Some((step, rest)) = path.split_first() else {
+        return object.clone_from(value);
+    };
+    let mut items = object.items("").to_vec();
+    match step.strip_prefix("f:") {
+        Some(field) if object.is_object() || object.is_null() => {
+            put(&mut object[field], rest, value)
+        }
+        Some(_) => {}
+        None => {
+            if !items.iter().any(|it| names_item(step, it)) {
+                items.push(serde_json::from_str(&step[2..]).unwrap_or_default());
+            }
+            items
+                .iter_mut()
+                .filter(|it| names_item(step, it))
+                .for_each(|it| put(it, rest, value));
+            *object = items.into();
+        }
+    }
+}
+
+/// Takes the item at `path` out of its list.
+pub fn remove_item(object: &mut Value, path: &[String]) {
+    if let Some((step, list)) = path.split_last()
+        && let Some(Value::Array(mut items)) = get(object, list).cloned()
+    {
+        items.retain(|it| !names_item(step, it));
+        put(object, list, &items.into());
+    }
 }
 
 /// Whether `path` leads to, or into, or to a parent of, what `pointer` names in `object`.

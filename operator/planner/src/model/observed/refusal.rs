@@ -126,8 +126,8 @@ impl Refusal {
             422 if !causes.is_empty() && causes.iter().all(is_immutable) => Cause::Immutable,
             403 => Cause::Denied,
             400 | 413 | 422 => Cause::Invalid,
-            // An apply that does not fit the schema is answered as an internal error.
-            500 if text.contains(UNTYPED) => Cause::Invalid,
+            // These two mistakes are answered as internal errors.
+            500 if text.contains(UNTYPED) || text.contains("duplicate nodePort") => Cause::Invalid,
             500 if UNMERGEABLE.iter().any(|it| text.contains(it)) => Cause::Unmergeable,
             _ => Cause::Later,
         };

@@ -113,6 +113,34 @@ fn a_namespace_that_exists_gets_its_labels_and_has_its_own_back_when_they_are_dr
 }
 
 #[test]
+fn a_label_that_two_installations_state_gets_its_own_value_back_from_the_last() {
+    let namespace = |labels| {
+        global(
+            "v1",
+            "Namespace",
+            "csi",
+            json!({"metadata": {"labels": labels}}),
+        )
+    };
+    let field = json!({"namespace": "csi", "field": "/metadata/labels/level", "before": "own"});
+    let other = |fields| {
+        installation(
+            "other",
+            json!({"spec": {"sources": []}, "status": {"ledger": {"namespaceFields": fields}}}),
+        )
+    };
+    for (still_theirs, level) in [(json!([field]), "a"), (json!([]), "own")] {
+        let mut world = World::new(1);
+        world.add(namespace(json!({"level": "a"})));
+        world.add(other(json!([field])));
+        world.upgrade(&v1().with(namespace(json!({"level": "a"}))));
+        world.add(other(still_theirs));
+        world.upgrade(&v1().with(namespace(json!({}))));
+        assert_eq!(world.get("Namespace csi", "/metadata/labels/level"), level);
+    }
+}
+
+#[test]
 fn an_account_that_may_not_label_its_namespace_is_warned_of() {
     let mut world = World::new(1);
     world.add(global("v1", "Namespace", "csi", json!({})));

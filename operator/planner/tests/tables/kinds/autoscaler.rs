@@ -30,5 +30,6 @@ fn the_count_stays_only_where_something_scales_the_workload() {
         theirs.into_iter().for_each(|it| world.add(it));
         world.upgrade(&release);
         assert_eq!(*world.get(CONTROLLER, "/spec/replicas") == 3, stays);
+        assert_eq!(world.message().contains("from 3 replicas to one"), !stays);
     }
 }
