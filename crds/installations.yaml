@@ -463,6 +463,145 @@ spec:
                       nullable: true
                       pattern: ^sha256:[0-9a-f]{64}$
                       type: string
+                    helm:
+                      description: A Helm chart, which is rendered once for each version and values.
+                      nullable: true
+                      properties:
+                        bundle:
+                          description: A folder inside the operator's image that is a chart, or holds one `.tgz`.
+                          nullable: true
+                          properties:
+                            name:
+                              description: The folder's name.
+                              maxLength: 253
+                              pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        chart:
+                          description: The chart's name in the repository.
+                          maxLength: 253
+                          nullable: true
+                          pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                          type: string
+                        configMap:
+                          description: A ConfigMap with one key that ends in `.tgz`.
+                          nullable: true
+                          properties:
+                            name:
+                              description: Its name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            namespace:
+                              description: Its namespace.
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - name
+                          - namespace
+                          type: object
+                        pullSecret:
+                          description: A Secret with `username` and `password` or with `.dockerconfigjson`, and for a private CA `ca.crt`.
+                          nullable: true
+                          properties:
+                            name:
+                              description: Its name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            namespace:
+                              description: Its namespace.
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - name
+                          - namespace
+                          type: object
+                        releaseName:
+                          description: '`.Release.Name`. By default, the Installation''s name.'
+                          maxLength: 53
+                          nullable: true
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                        repository:
+                          description: '`https://charts.example.com`, or `oci://registry.example.com/charts`.'
+                          maxLength: 512
+                          nullable: true
+                          pattern: ^(https?|oci)://[^\s@]+$
+                          type: string
+                        values:
+                          description: Values that win over those.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        valuesFrom:
+                          description: Files of values, of which a later one wins.
+                          items:
+                            description: A file of values in a ConfigMap or a Secret.
+                            properties:
+                              configMap:
+                                description: A ConfigMap.
+                                nullable: true
+                                properties:
+                                  name:
+                                    description: Its name.
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                    type: string
+                                  namespace:
+                                    description: Its namespace.
+                                    maxLength: 63
+                                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                              key:
+                                description: Its key. By default, `values.yaml`.
+                                maxLength: 253
+                                minLength: 1
+                                nullable: true
+                                type: string
+                              secret:
+                                description: A Secret.
+                                nullable: true
+                                properties:
+                                  name:
+                                    description: Its name.
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                    type: string
+                                  namespace:
+                                    description: Its namespace.
+                                    maxLength: 63
+                                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                            type: object
+                            x-kubernetes-validations:
+                            - message: values come from exactly one of configMap and secret
+                              rule: has(self.configMap) != has(self.secret)
+                          maxItems: 16
+                          type: array
+                        version:
+                          description: Its exact version.
+                          maxLength: 128
+                          nullable: true
+                          pattern: ^v?[0-9][-+A-Za-z0-9.]*$
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: a chart has exactly one of repository, bundle and configMap
+                        rule: '[has(self.repository), has(self.bundle), has(self.configMap)].exists_one(set, set)'
+                      - message: repository, chart and version go together
+                        rule: has(self.repository) == has(self.chart) && has(self.repository) == has(self.version)
                     inline:
                       description: Multi-document YAML or JSON.
                       nullable: true
@@ -516,10 +655,22 @@ spec:
                       - name
                       - namespace
                       type: object
+                    url:
+                      description: A file of manifests on a web server.
+                      nullable: true
+                      properties:
+                        address:
+                          description: An `https` or `http` address.
+                          maxLength: 2048
+                          pattern: ^https?://[^\s/@]+(/\S*)?$
+                          type: string
+                      required:
+                      - address
+                      type: object
                   type: object
                   x-kubernetes-validations:
-                  - message: a source has exactly one of inline, configMap, secret, bundle and oci
-                    rule: '[has(self.inline), has(self.configMap), has(self.secret), has(self.bundle), has(self.oci)].exists_one(set, set)'
+                  - message: a source has exactly one of inline, configMap, secret, bundle, oci, helm and url
+                    rule: '[has(self.inline), has(self.configMap), has(self.secret), has(self.bundle), has(self.oci), has(self.helm), has(self.url)].exists_one(set, set)'
                 maxItems: 512
                 minItems: 1
                 type: array
@@ -910,6 +1061,39 @@ spec:
                         nullable: true
                         type: string
                     type: object
+                  hooks:
+                    description: The hooks that run now, or next.
+                    nullable: true
+                    properties:
+                      begun:
+                        description: Whether its time has come.
+                        type: boolean
+                      done:
+                        description: How many of its hooks have succeeded.
+                        format: int32
+                        type: integer
+                      event:
+                        default: pre-install
+                        description: Helm's name for the event.
+                        enum:
+                        - pre-install
+                        - post-install
+                        - pre-upgrade
+                        - post-upgrade
+                        - pre-rollback
+                        - post-rollback
+                        - pre-delete
+                        - post-delete
+                        type: string
+                      failure:
+                        description: Why the next one has failed.
+                        nullable: true
+                        type: string
+                      id:
+                        default: ''
+                        description: The objects of this run have it in their label `holdfast.dev/hook`.
+                        type: string
+                    type: object
                   irreversible:
                     additionalProperties:
                       description: Fields of one object that keep the values which a failed revision gave them.
@@ -1048,6 +1232,21 @@ spec:
                 items:
                   description: A stored revision.
                   properties:
+                    charts:
+                      description: The charts that it was rendered from.
+                      items:
+                        description: A release of a chart.
+                        properties:
+                          name:
+                            default: ''
+                            description: The chart's name.
+                            type: string
+                          version:
+                            default: ''
+                            description: Its version.
+                            type: string
+                        type: object
+                      type: array
                     digest:
                       default: ''
                       description: The digest of its rendered objects.

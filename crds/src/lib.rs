@@ -21,12 +21,12 @@ use kube::CustomResourceExt;
 pub use amount::Amount;
 pub use secrets::{Authority, Certificate, Encoding, GeneratedSecret, RandomKey, TlsSet, Usage};
 pub use site::{Ignore, Image, Mirror, Patch, Target};
-pub use source::{Bundle, NamespacedName, Oci, Source};
+pub use source::{Bundle, Helm, NamespacedName, Oci, Source, Url, ValuesFrom};
 pub use spec::{Adopt, DeletionPolicy, Dependency, Installation, InstallationSpec};
 pub use status::{
-    DaemonSetProgress, EventMark, Failure, Held, InstallationStatus, Intent, Irreversible, KindRef,
-    Ledger, NamespaceField, Needed, PullCheck, RevisionRecord, RevisionRef, Rollout, SecretRecord,
-    WorkloadRecord,
+    ChartRef, DaemonSetProgress, EventMark, Failure, Held, HookEvent, HookRun, InstallationStatus,
+    Intent, Irreversible, KindRef, Ledger, NamespaceField, Needed, PullCheck, RevisionRecord,
+    RevisionRef, Rollout, SecretRecord, WorkloadRecord,
 };
 pub use upgrade::{DeploymentStrategy, Nodes, OnFailure, Promotion, Replace, Upgrade};
 

@@ -3,6 +3,7 @@
 use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use crate::names::{DNS_LABEL, DNS_NAME};
 
@@ -10,8 +11,8 @@ use crate::names::{DNS_LABEL, DNS_NAME};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase")]
 #[x_kube(validation = Rule::new(
-    "[has(self.inline), has(self.configMap), has(self.secret), has(self.bundle), has(self.oci)].exists_one(set, set)"
-).message("a source has exactly one of inline, configMap, secret, bundle and oci"))]
+    "[has(self.inline), has(self.configMap), has(self.secret), has(self.bundle), has(self.oci), has(self.helm), has(self.url)].exists_one(set, set)"
+).message("a source has exactly one of inline, configMap, secret, bundle, oci, helm and url"))]
 #[non_exhaustive]
 pub struct Source {
     /// Multi-document YAML or JSON.
@@ -33,6 +34,14 @@ pub struct Source {
     /// An artifact in a registry, as `flux push artifact` and `oras push` write it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub oci: Option<Oci>,
+
+    /// A Helm chart, which is rendered once for each version and values.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub helm: Option<Helm>,
+
+    /// A file of manifests on a web server.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<Url>,
 
     /// Holds an install or upgrade until the source's content has this digest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -71,4 +80,82 @@ pub struct Oci {
     /// A Secret of type `kubernetes.io/dockerconfigjson` with credentials for the registry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pull_secret: Option<NamespacedName>,
+}
+
+/// A Helm chart and its values.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[serde(rename_all = "camelCase")]
+#[x_kube(
+    validation = Rule::new("[has(self.repository), has(self.bundle), has(self.configMap)].exists_one(set, set)")
+        .message("a chart has exactly one of repository, bundle and configMap"),
+    validation = Rule::new("has(self.repository) == has(self.chart) && has(self.repository) == has(self.version)")
+        .message("repository, chart and version go together")
+)]
+#[non_exhaustive]
+pub struct Helm {
+    /// `https://charts.example.com`, or `oci://registry.example.com/charts`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 512), pattern(r"^(https?|oci)://[^\s@]+$"))]
+    pub repository: Option<String>,
+    /// The chart's name in the repository.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), pattern("^[A-Za-z0-9][-A-Za-z0-9_.]*$"))]
+    pub chart: Option<String>,
+    /// Its exact version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 128), pattern("^v?[0-9][-+A-Za-z0-9.]*$"))]
+    pub version: Option<String>,
+    /// A Secret with `username` and `password` or with `.dockerconfigjson`, and for a private CA `ca.crt`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pull_secret: Option<NamespacedName>,
+    /// A folder inside the operator's image that is a chart, or holds one `.tgz`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bundle: Option<Bundle>,
+    /// A ConfigMap with one key that ends in `.tgz`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub config_map: Option<NamespacedName>,
+    /// `.Release.Name`. By default, the Installation's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 53), pattern(DNS_NAME))]
+    pub release_name: Option<String>,
+    /// Files of values, of which a later one wins.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub values_from: Vec<ValuesFrom>,
+    /// Values that win over those.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[schemars(schema_with = "any_object")]
+    pub values: Map<String, Value>,
+}
+
+fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+/// A file of values in a ConfigMap or a Secret.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[serde(rename_all = "camelCase")]
+#[x_kube(validation = Rule::new("has(self.configMap) != has(self.secret)")
+    .message("values come from exactly one of configMap and secret"))]
+#[non_exhaustive]
+pub struct ValuesFrom {
+    /// A ConfigMap.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub config_map: Option<NamespacedName>,
+    /// A Secret.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret: Option<NamespacedName>,
+    /// Its key. By default, `values.yaml`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub key: Option<String>,
+}
+
+/// A file on a web server.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Url {
+    /// An `https` or `http` address.
+    #[schemars(length(max = 2048), pattern(r"^https?://[^\s/@]+(/\S*)?$"))]
+    pub address: String,
 }

@@ -106,6 +106,20 @@ pub struct RevisionRecord {
     /// What of it is still needed: `Whole`, `Rights` (a pod uses one of its accounts), `Schemas`
     /// (its CRD versions are still served) or `Nothing`.
     pub needed: Needed,
+    /// The charts that it was rendered from.
+    #[serde(skip_serializing_if = "is_default")]
+    pub charts: Vec<ChartRef>,
+}
+
+/// A release of a chart.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ChartRef {
+    /// The chart's name.
+    pub name: String,
+    /// Its version.
+    pub version: String,
 }
 
 #[derive(
@@ -294,6 +308,44 @@ pub struct Ledger {
     /// Whether that is not known yet, as the sources of a new spec are being read.
     #[serde(skip_serializing_if = "is_default")]
     pub reading: bool,
+    /// The hooks that run now, or next.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hooks: Option<HookRun>,
+}
+
+/// One run of the hooks of one event.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct HookRun {
+    /// Helm's name for the event.
+    pub event: HookEvent,
+    /// The objects of this run have it in their label `holdfast.dev/hook`.
+    pub id: String,
+    /// Whether its time has come.
+    #[serde(skip_serializing_if = "is_default")]
+    pub begun: bool,
+    /// How many of its hooks have succeeded.
+    #[serde(skip_serializing_if = "is_default")]
+    pub done: i32,
+    /// Why the next one has failed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failure: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum HookEvent {
+    #[default]
+    PreInstall,
+    PostInstall,
+    PreUpgrade,
+    PostUpgrade,
+    PreRollback,
+    PostRollback,
+    PreDelete,
+    PostDelete,
 }
 
 /// A label or an annotation that was set on a Namespace.

@@ -3,10 +3,11 @@
 use holdfast_crds::InstallationStatus;
 use serde_json::{Map, Value, json};
 
-const FIXTURES: [&str; 3] = [
+const FIXTURES: [&str; 4] = [
     include_str!("status-0.1.json"),
     include_str!("status-0.1-guards.json"),
     include_str!("status-0.1-sharing.json"),
+    include_str!("status-0.1-charts.json"),
 ];
 
 /// The fields of `value` that the apiserver would prune.

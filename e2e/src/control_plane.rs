@@ -45,6 +45,7 @@ pub(crate) struct ControlPlane {
     pub kubeconfig: PathBuf,
     node_grace: Duration,
     rate_limits: RateLimits,
+    webhooks: bool,
     /// All but etcd.
     running: Mutex<Vec<Process>>,
     pub etcd: Etcd,
@@ -58,6 +59,7 @@ impl ControlPlane {
         sandbox: Arc<Sandbox>,
         node_grace: Duration,
         rate_limits: RateLimits,
+        webhooks: bool,
     ) -> Self {
         let (port, etcd) = (Port::reserve(), Etcd::start(sandbox.clone()).await);
         let authority = Authority::new();
@@ -77,6 +79,7 @@ impl ControlPlane {
             kubeconfig: sandbox.write("kubeconfig", &admin),
             node_grace,
             rate_limits,
+            webhooks,
             running: Mutex::default(),
             etcd,
             port,
@@ -163,6 +166,11 @@ impl ControlPlane {
             "--enable-priority-and-fairness=false",
             "--profiling=false",
         ]);
+        if !self.webhooks {
+            command.arg(
+                "--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook",
+            );
+        }
         command
     }
 

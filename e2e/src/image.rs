@@ -136,6 +136,7 @@ impl Image {
         let mut image = Self::new(
             Layer::default()
                 .program(path, binary)?
+                .program("/usr/local/bin/helm", &crate::programs::fetch("helm")?)?
                 .file(CA_ROOTS[0], roots, 0o644),
             &[path],
         );

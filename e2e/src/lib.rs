@@ -43,7 +43,7 @@ pub use proxy::{Answer, Fault, Hold, Match, Proxy, Request, Rule, strip_precondi
 pub use real::RealNodes;
 pub use sample::Sample;
 pub use simulated::{Behaviour, SimulatedNodes};
-pub use skip::{seeds, skip, soaking};
+pub use skip::{seeds, skip, skip_by_choice, soaking};
 pub use tunnel::Tunnel;
 pub use wait::{consistently, eventually, eventually_within, in_time};
 pub use workspace::{holdfast_binary, repository, use_binary};

@@ -8,6 +8,11 @@ pub fn skip<T>(why: &str) -> Option<T> {
         !is_on("HOLDFAST_NO_SKIP"),
         "HOLDFAST_NO_SKIP forbids skipping: {why}"
     );
+    skip_by_choice(why)
+}
+
+/// The same for a test whose input CI does not have.
+pub fn skip_by_choice<T>(why: &str) -> Option<T> {
     let thread = thread::current();
     // Not `eprintln!`, which the test runner hides when a test passes.
     let _ = writeln!(

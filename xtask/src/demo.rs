@@ -1,5 +1,5 @@
 //! `cargo xtask demo`: the sample add-on is installed, upgraded, repaired and rolled back on a
-//! throwaway cluster.
+//! throwaway cluster. A chart follows.
 
 use std::time::{Duration, Instant};
 
@@ -18,12 +18,17 @@ pub async fn run(keep: bool) -> Result<()> {
 
     heading("Starting a real control plane, three simulated nodes and the operator");
     let cluster = Cluster::builder().nodes(3).start().await;
-    let _operator = cluster.start_operator().await;
+    let _operator = cluster
+        .operator()
+        .bundle_dir(&repository().join("e2e"))
+        .start()
+        .await;
 
     install(&cluster).await;
     upgrade(&cluster).await?;
     repair(&cluster).await;
     roll_back(&cluster).await?;
+    install_chart(&cluster).await;
 
     if keep {
         heading("The cluster runs until you press Ctrl-C. In another terminal:");
@@ -111,6 +116,20 @@ async fn roll_back(cluster: &Cluster) -> Result<()> {
     println!("It reached {reached} of {} nodes.", before.len());
     show(cluster, &["events", "--for=installation/sample"]).await;
     Ok(())
+}
+
+async fn install_chart(cluster: &Cluster) {
+    heading("Installing a Helm chart, with its hooks");
+    let spec = json!({"namespace": "chart", "sources": [{"helm": {"bundle": {"name": "chart"}, "values": {"greeting": "hi"}}}]});
+    let installation = json!({"apiVersion": "holdfast.dev/v1", "kind": "Installation", "metadata": {"name": "chart"}, "spec": spec});
+    println!("$ kubectl apply -f - <<< '{installation}'");
+    cluster.apply(&installation).await;
+    cluster.wait_ready("chart").await;
+    show(
+        cluster,
+        &["get", "daemonsets,jobs,gadgets", "--namespace=chart"],
+    )
+    .await;
 }
 
 async fn node_pod_uids(cluster: &Cluster) -> Vec<Value> {

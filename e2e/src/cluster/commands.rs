@@ -1,6 +1,6 @@
 //! Running `kubectl`, `holdfast` and other programs against a cluster.
 
-use std::path::Path;
+use std::{env, path::Path};
 
 use super::Cluster;
 use crate::{Invocation, Process, holdfast_binary, programs};
@@ -28,9 +28,19 @@ impl Cluster {
         self.command(programs::path(name).await)
     }
 
-    /// A `holdfast` subcommand.
+    /// A `holdfast` subcommand, with the pinned Helm first on its `PATH`.
     pub fn holdfast(&self, args: &[&str]) -> Invocation {
-        self.command(holdfast_binary()).args(args)
+        let helm = programs::fetch("helm").unwrap_or_else(|error| panic!("{error:#}"));
+        let rest = env::var_os("PATH").unwrap_or_default();
+        let path = env::join_paths(
+            helm.parent()
+                .map(Into::into)
+                .into_iter()
+                .chain(env::split_paths(&rest)),
+        );
+        self.command(holdfast_binary())
+            .env("PATH", path.expect("they were a PATH"))
+            .args(args)
     }
 
     /// The output of a `kubectl` command that must succeed.

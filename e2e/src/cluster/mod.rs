@@ -54,6 +54,7 @@ pub struct ClusterBuilder {
     node_grace: Duration,
     rate_limits: RateLimits,
     cni: bool,
+    webhooks: bool,
 }
 
 impl ClusterBuilder {
@@ -81,11 +82,22 @@ impl ClusterBuilder {
         self
     }
 
+    /// The apiserver calls no admission webhook, as a simulated pod could not answer.
+    pub fn without_webhooks(mut self) -> Self {
+        self.webhooks = false;
+        self
+    }
+
     /// Starts it with simulated nodes.
     pub async fn start(self) -> Cluster {
         let sandbox = Arc::new(Sandbox::new());
-        let control_plane =
-            ControlPlane::start(sandbox.clone(), self.node_grace, self.rate_limits).await;
+        let control_plane = ControlPlane::start(
+            sandbox.clone(),
+            self.node_grace,
+            self.rate_limits,
+            self.webhooks,
+        )
+        .await;
         let kubelet = control_plane.kubeconfig_for("simulated-kubelet", Some("system:masters"));
         let nodes =
             SimulatedNodes::start(pki::client(&kubelet).await, self.nodes, self.node_grace).await;
@@ -99,8 +111,13 @@ impl ClusterBuilder {
             return skip(&why);
         }
         let sandbox = Arc::new(Sandbox::new());
-        let control_plane =
-            ControlPlane::start(sandbox.clone(), self.node_grace, self.rate_limits).await;
+        let control_plane = ControlPlane::start(
+            sandbox.clone(),
+            self.node_grace,
+            self.rate_limits,
+            self.webhooks,
+        )
+        .await;
         let nodes = RealNodes::start(sandbox.clone(), &control_plane, self.nodes, self.cni).await;
         Some(
             self.finish(sandbox, control_plane, Nodes::Real(nodes))
@@ -158,6 +175,7 @@ impl Cluster {
             node_grace: Duration::from_secs(3600),
             rate_limits: RateLimits::Lifted,
             cni: true,
+            webhooks: true,
         }
     }
 

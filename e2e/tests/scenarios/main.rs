@@ -1,6 +1,7 @@
 //! Every scenario, a module for each topic. They share one binary so that they are linked once.
 
 mod applying;
+mod charts;
 mod cli;
 mod clusters;
 mod delivery;

@@ -87,3 +87,9 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        # Where Helm renders. Values may be secret, so it is not on a disk.
+        - name: tmp
+          emptyDir: {medium: Memory, sizeLimit: 256Mi}

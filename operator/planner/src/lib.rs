@@ -32,6 +32,7 @@ use status::throttle;
 pub use apply::Stage;
 pub use context::Phase;
 pub use explain::{Change, Effect, ObjectHealth, ObjectStatus, Preview, preview, tree};
+pub use lifecycle::target::is_in_image;
 pub use model::{
     blocker::Blocker,
     desired::Fingerprint,

@@ -45,7 +45,8 @@ impl History {
         let records = stored.status.revisions.iter();
         let entries: Vec<_> = records.map(|r| Entry::of(&stored.status, r)).collect();
         self.output.show(&json!({"items": entries}), || {
-            let heading = output::heading(["REVISION", "STATE", "AGE", "DIGEST", "FAILURE"]);
+            let heading =
+                output::heading(["REVISION", "STATE", "AGE", "DIGEST", "CHART", "FAILURE"]);
             let rows = entries.iter().map(|it| it.row(session.cluster.api.now()));
             output::table([heading].into_iter().chain(rows).collect())
         })?;
@@ -69,7 +70,7 @@ impl<'a> Entry<'a> {
         Self { state, record }
     }
 
-    fn row(&self, now: Timestamp) -> [Line; 5] {
+    fn row(&self, now: Timestamp) -> [Line; 6] {
         let Self { state, record } = self;
         let style = match state {
             State::Current => GOOD,
@@ -83,6 +84,16 @@ impl<'a> Entry<'a> {
             Line::of(style, format!("{state:?}")),
             Line::of(PLAIN, age.unwrap_or_default()),
             Line::of(PLAIN, format!("{:.19}", record.digest)),
+            Line::of(
+                PLAIN,
+                Vec::from_iter(
+                    record
+                        .charts
+                        .iter()
+                        .map(|it| format!("{}-{}", it.name, it.version)),
+                )
+                .join(","),
+            ),
             Line::of(PLAIN, record.failure.as_deref().unwrap_or_default()),
         ]
     }

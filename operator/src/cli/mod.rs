@@ -1,10 +1,14 @@
 //! The command line.
 
+mod adopt;
 mod connection;
+mod diff;
+mod files;
 mod history;
 mod output;
 mod pack;
 mod plan;
+mod render;
 mod run;
 mod runtime;
 mod session;
@@ -15,6 +19,7 @@ use std::{env, path::Path, process::ExitCode};
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use crate::source::helm;
 use connection::Connection;
 use output::Exit;
 use runtime::block_on;
@@ -38,6 +43,13 @@ enum Command {
     /// Show what applying an Installation would do, and write nothing
     #[command(after_help = "Exit code: 0 no change, 2 changes, 3 refused, 1 no plan could be made")]
     Plan(plan::Plan),
+    /// Print an Installation's objects, with no cluster
+    Render(render::Render),
+    /// Print the Installation that takes over what another tool has installed
+    #[command(subcommand)]
+    Adopt(adopt::Adopt),
+    #[command(name = helm::KEEP, hide = true)]
+    Keep,
     /// Show how Installations stand, or follow a rollout
     Status(status::Status),
     /// List the revisions of an Installation
@@ -90,6 +102,9 @@ impl Cli {
             Command::Run(run) => block_on(run.run(connection)).map(|()| Exit::Success),
             Command::Pack(pack) => pack.run().map(|()| Exit::Success),
             Command::Plan(plan) => block_on(plan.run(connection)),
+            Command::Render(render) => block_on(render.run()).map(|()| Exit::Success),
+            Command::Adopt(adopt) => block_on(adopt.run(connection)).map(|()| Exit::Success),
+            Command::Keep => Ok(helm::keep().map(|()| Exit::Success)?),
             Command::Status(status) => block_on(status.run(connection)),
             Command::History(history) => block_on(history.run(connection)),
             Command::Suspend(steer) => block_on(steer.suspend(connection)),

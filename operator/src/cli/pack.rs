@@ -2,23 +2,30 @@
 
 mod pieces;
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{anyhow, ensure};
-use holdfast_crds::InstallationSpec;
+
 use holdfast_planner::model::{
     labels,
     object::{
         Kind, ObjectKey,
         json::{self, Json},
     },
+    observed::Stored,
 };
 use serde_json::{Value, json};
 
 use super::output;
 use crate::{
     render,
-    source::{self, Document, Reader, yaml},
+    source::{
+        self, Document, Reader,
+        yaml::{self, Dialect},
+    },
 };
 use pieces::Holder;
 
@@ -44,6 +51,10 @@ pub struct Pack {
     /// The operator's namespace, where the ConfigMaps and Secrets that hold the manifests go
     #[arg(long, value_name = "NS", default_value = "holdfast-system", value_parser = namespace_name)]
     operator_namespace: String,
+
+    /// An Installation to take all but the sources from, such as the last output of `pack`
+    #[arg(long, value_name = "FILE")]
+    with: Option<PathBuf>,
 }
 
 impl Pack {
@@ -81,12 +92,69 @@ impl Pack {
         Ok((documents, empty))
     }
 
+    /// The Installation, with no sources yet.
+    fn settings(&self) -> anyhow::Result<Value> {
+        let mut installation = json!({"apiVersion": "holdfast.dev/v1", "kind": "Installation", "metadata": {"name": self.name}});
+        if let Some(path) = &self.with {
+            let given = self.given(path)?;
+            for at in ["/spec", "/metadata/labels", "/metadata/annotations"] {
+                given
+                    .pointer(at)
+                    .into_iter()
+                    .for_each(|it| installation.set(at, it.clone()));
+            }
+            installation.unset(&json::child("/metadata/annotations", labels::EMPTY_FILES));
+        }
+        installation.set("/spec/sources", json!([]));
+        if let Some(namespace) = &self.namespace {
+            installation.set("/spec/namespace", namespace.as_str());
+        }
+        Ok(installation)
+    }
+
+    /// An Installation, or just its spec.
+    fn given(&self, path: &Path) -> anyhow::Result<Value> {
+        let (file, place) = (
+            source::read_path(path)?.pop().filter(|_| path.is_file()),
+            path.display(),
+        );
+        let file = file.ok_or_else(|| anyhow!("{place}: --with takes a file"))?;
+        let values = yaml::values(&encoding_rs::UTF_8.decode(&file.bytes).0, Dialect::Kubectl)
+            .map_err(|it| anyhow!("{place}, {it}"))?;
+        ensure!(
+            !values.is_empty(),
+            "{place} is empty; a redirect to the file of --with empties it before it is read"
+        );
+        let mut settings = Vec::from_iter(
+            values
+                .into_iter()
+                .filter(|it| it["kind"].is_null() || it["kind"] == "Installation"),
+        );
+        if settings.len() > 1 {
+            settings.retain(|it| it.text("/metadata/name") == self.name);
+        }
+        let given = settings
+            .pop()
+            .ok_or_else(|| anyhow!("{place} has no Installation {}", self.name))?;
+        Ok(if given["spec"].is_null() && given["kind"].is_null() {
+            json!({"spec": given})
+        } else {
+            given
+        })
+    }
+
     /// The ConfigMaps and Secrets that hold the manifests, if any are needed, then the Installation.
     fn wrap(&self, documents: Vec<Document>) -> anyhow::Result<Vec<Value>> {
         // What the operator is sure to refuse is better refused now, by the user's own file and line.
-        let mut spec = InstallationSpec::default();
-        spec.namespace = self.namespace.as_deref().unwrap_or("default").into();
-        let rendered = render::render(&spec, documents.clone(), &Default::default());
+        let mut installation = self.settings()?;
+        let spec = Stored::read(&installation)
+            .spec
+            .map_err(|it| anyhow!("--with: {it}"))?;
+        let rendered = render::render(
+            &spec,
+            documents.clone(),
+            &render::Context::without_a_cluster(),
+        );
         for warning in rendered.map_err(|e| anyhow!(e))?.warnings {
             output::complain("warning", warning);
         }
@@ -117,15 +185,7 @@ impl Pack {
             }
         }
 
-        let mut installation = json!({
-            "apiVersion": "holdfast.dev/v1",
-            "kind": "Installation",
-            "metadata": {"name": self.name},
-            "spec": {"sources": sources},
-        });
-        if let Some(namespace) = &self.namespace {
-            installation.set("/spec/namespace", namespace.as_str());
-        }
+        installation.set("/spec/sources", sources);
         objects.push(installation);
         Ok(objects)
     }
@@ -151,12 +211,12 @@ fn size_in_annotation(text: &str) -> usize {
     Value::from(text).to_string().len() + 5 * text.matches(['<', '>', '&']).count()
 }
 
-fn installation_name(name: &str) -> Result<String, &'static str> {
+pub fn installation_name(name: &str) -> Result<String, &'static str> {
     let valid = name.len() <= 63 && name.split('.').all(|label| namespace_name(label).is_ok());
     valid.then(|| name.into()).ok_or(NAME_RULE)
 }
 
-fn namespace_name(name: &str) -> Result<String, &'static str> {
+pub fn namespace_name(name: &str) -> Result<String, &'static str> {
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
     let valid = (1..=63).contains(&name.len())
         && name.chars().all(allowed)

@@ -1,26 +1,28 @@
 //! `holdfast plan`: what applying a file would do, by the operator's own code. It writes nothing.
 
-mod diff;
-mod file;
 mod report;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
-use holdfast_planner::{Blocker, Preview, model::object::json::Json};
+use holdfast_planner::{
+    Blocker, Preview,
+    model::object::json::{self, Json},
+};
 use serde_json::{Value, json};
 
 use super::{
     Connection,
+    files::Files,
     output::{Exit, Line, Output},
     session::{self, Denial, INSTALLATIONS, Installation, Operator, Session},
 };
 use crate::{
     client::Request,
-    controller::{self, Input},
+    controller::{self, Input, Reading},
     source,
 };
-use file::Files;
+
 use report::Report;
 
 #[derive(clap::Args)]
@@ -68,24 +70,23 @@ impl Plan {
         files: &Files,
         installation: &Installation,
     ) -> Result<Preview> {
-        let mut spec = (installation.stored.spec.clone()).map_err(|what| {
+        let spec = (installation.stored.spec.clone()).map_err(|what| {
             anyhow::anyhow!("this holdfast does not understand {what}; use a newer one")
         })?;
-        let taken = match files.take_in(&mut spec.sources) {
-            Ok(taken) => taken,
-            Err(error) => return Ok(Preview::refused(error)),
-        };
         let bundle_dir = self.bundle_dir.clone();
         anyhow::ensure!(
-            bundle_dir.is_dir() || spec.sources.iter().all(|source| source.bundle.is_none()),
+            bundle_dir.is_dir() || !spec.sources.iter().any(holdfast_planner::is_in_image),
             "a bundle source is inside the operator's image; give --bundle-dir a folder with the same bundles"
         );
         let settings = source::Settings { bundle_dir };
-        let Input {
-            wanted, mut notes, ..
-        } = controller::load(&session.cluster, &settings, &spec).await;
-        notes.warnings.extend(taken.warnings);
-        notes.empty_files.extend(taken.empty_files);
+        let reading = Reading {
+            installation: &installation.live,
+            stored: &installation.stored,
+            given: files.holders.clone(),
+            renders: Vec::new(),
+        };
+        let Input { wanted, notes, .. } =
+            controller::load(&session.cluster, &settings, &spec, reading).await;
         let answer = session.ask(installation, &wanted, &notes, holdfast_planner::preview);
         let preview = match answer.await? {
             Ok(preview) => preview,
@@ -147,7 +148,10 @@ async fn dry_run_apply(
         Some(mut live) => {
             // `holdfast suspend` set it, so an apply that does not mention it leaves it.
             live.unset("/spec/suspend");
-            body.set("/spec", replacing(live.at("/spec"), manifest.at("/spec")));
+            body.set(
+                "/spec",
+                json::merge_patch(live.at("/spec"), manifest.at("/spec")),
+            );
             Request::merge(path, &body)
         }
     };
@@ -165,17 +169,4 @@ async fn dry_run_apply(
 fn without_quoted_object(message: &str) -> String {
     let start = message.rfind("strict decoding error");
     message[start.unwrap_or(0)..].into()
-}
-
-/// The merge patch that turns `old` into `new`.
-fn replacing(old: &Value, new: &Value) -> Value {
-    let (Value::Object(old), Value::Object(new)) = (old, new) else {
-        return new.clone();
-    };
-    let mut patch = new.clone();
-    for (field, was) in old {
-        let value = new.get(field).map(|is| replacing(was, is));
-        patch.insert(field.clone(), value.unwrap_or_default());
-    }
-    patch.into()
 }

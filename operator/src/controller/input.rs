@@ -3,27 +3,35 @@
 //! That is done in the background, and only when something that it depends on has changed, so a slow
 //! registry or a large source delays no repair.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::future::join_all;
-use holdfast_crds::{InstallationSpec, KindRef};
+use holdfast_crds::{Adopt, InstallationSpec, KindRef};
 use holdfast_planner::{
     Blocker, Fact, Facts, ListWatch, SourceNotes, Unknown, Wanted,
     model::{
         labels,
-        object::{group_of, json::Json},
+        object::{ObjectKey, group_of, json::Json},
         observed::{Live, Stored},
+        revision::Render,
     },
 };
+use serde_json::Value;
 use tokio::sync::{Notify, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Context;
 use crate::{
     blocking::blocking,
+    client::ApiError,
     cluster::Cluster,
     render,
-    source::{self, Document, SourceError},
+    source::{self, Contents, Holders, SourceError, helm::Release},
+    writer::Store,
 };
 
 /// Most sources are read within this, which spares the status a word about it.
@@ -46,27 +54,107 @@ impl From<Blocker> for Input {
     }
 }
 
+/// What a reading of the sources is for.
+pub struct Reading<'a> {
+    pub installation: &'a Live,
+    pub stored: &'a Stored,
+    /// The ConfigMaps and Secrets that a command was given.
+    pub given: Arc<BTreeMap<ObjectKey, Value>>,
+    /// The last reading's, which may not be stored yet.
+    pub renders: Vec<Render>,
+}
+
 pub async fn load(
     cluster: &Cluster,
     settings: &source::Settings,
     spec: &InstallationSpec,
+    reading: Reading<'_>,
 ) -> Input {
-    let api = cluster.api.acting_as(spec.service_account.as_ref());
-    let rendered = match source::read(&api, settings, &spec.sources).await {
-        Ok((documents, empty)) => render(cluster, spec, documents, empty).await,
+    let api = Some(cluster.api.acting_as(spec.service_account.as_ref()));
+    let holders = Holders {
+        api,
+        given: reading.given.clone(),
+    };
+    let contents = async {
+        let release = release(cluster, spec, reading)
+            .await
+            .map_err(|it| SourceError::Unavailable(it.to_string()))?;
+        source::read(&holders, settings, &spec.sources, &release).await
+    };
+    let rendered = match contents.await {
+        Ok(contents) => render(cluster, spec, contents).await,
         Err(SourceError::Invalid(why)) => Err(Blocker::InvalidSource(why)),
         Err(SourceError::Unavailable(why)) => Err(Blocker::SourceUnavailable(why)),
         Err(SourceError::DigestMismatch(why)) => Err(Blocker::DigestMismatch(why)),
+        Err(SourceError::Excessive(why)) => Ok(Input {
+            provisional: false,
+            ..Blocker::InvalidSource(why).into()
+        }),
     };
     rendered.unwrap_or_else(Input::from)
+}
+
+/// A chart is not rendered again for the target or the current revision, but for a retry while Ready.
+async fn release(
+    cluster: &Cluster,
+    spec: &InstallationSpec,
+    reading: Reading<'_>,
+) -> Result<Release, ApiError> {
+    let Reading {
+        installation,
+        stored,
+        renders,
+        ..
+    } = reading;
+    let (status, store) = (&stored.status, Store::of(cluster));
+    let mut release = Release {
+        name: installation.key.name.clone(),
+        namespace: spec.namespace.clone(),
+        is_upgrade: status.current.is_some(),
+        adopts: spec.adopt == Adopt::Unowned,
+        known: Vec::new(),
+    };
+    if spec.sources.iter().all(|it| it.helm.is_none())
+        || installation.asks_for_retry() && stored.is_ready()
+    {
+        return Ok(release);
+    }
+    for at in BTreeSet::from_iter(status.target.iter().chain(&status.current))
+        .into_iter()
+        .rev()
+    {
+        release.known.extend(
+            store
+                .load(&installation.uid, at)
+                .await?
+                .into_iter()
+                .flat_map(|it| it.renders),
+        );
+    }
+    // The status may have been lost.
+    if status.revisions.is_empty() {
+        release.known.extend(
+            store
+                .load_all(&installation.uid)
+                .await?
+                .iter()
+                .flat_map(|it| it.renders.clone()),
+        );
+    }
+    release.known.extend(renders);
+    Ok(release)
 }
 
 async fn render(
     cluster: &Cluster,
     spec: &InstallationSpec,
-    documents: Vec<Document>,
-    empty_files: BTreeSet<String>,
+    contents: Contents,
 ) -> Result<Input, Blocker> {
+    let Contents {
+        documents,
+        empty: empty_files,
+        renders,
+    } = contents;
     let unavailable = |error: &dyn ToString| Blocker::SourceUnavailable(error.to_string());
     let discovery = &cluster.discovery;
     let kinds = documents.iter().map(|document| KindRef {
@@ -112,7 +200,7 @@ async fn render(
         .map_err(|error| unavailable(&error))?
         .map_err(Blocker::InvalidSource)?;
     Ok(Input {
-        wanted: Ok(Arc::new(rendered.revision)),
+        wanted: Ok(Arc::new(rendered.revision.rendered_from(renders))),
         notes: SourceNotes {
             warnings: rendered.warnings,
             empty_files,
@@ -161,6 +249,7 @@ pub struct Loader {
     basis: Option<Basis>,
     loading: Option<(oneshot::Receiver<Input>, AbortOnDropHandle<()>)>,
     stale: bool,
+    renders: Vec<Render>,
 }
 
 impl Loader {
@@ -170,6 +259,7 @@ impl Loader {
             basis: None,
             loading: None,
             stale: false,
+            renders: Vec::new(),
         }
     }
 
@@ -182,7 +272,7 @@ impl Loader {
     pub async fn refresh(
         &mut self,
         context: &Arc<Context>,
-        stored: &Arc<Stored>,
+        installation: &Live,
         basis: Basis,
         wake: &Arc<Notify>,
     ) -> bool {
@@ -197,11 +287,20 @@ impl Loader {
                 .into();
         }
         if (changed || std::mem::take(&mut self.stale)) && basis.versions.is_ok() {
-            let (context, stored, wake) = (context.clone(), stored.clone(), wake.clone());
-            let (done, input) = oneshot::channel();
+            let (context, installation, wake) =
+                (context.clone(), installation.clone(), wake.clone());
+            let ((done, input), renders) = (oneshot::channel(), self.renders.clone());
             let task = tokio::spawn(async move {
-                if let Ok(spec) = &stored.spec {
-                    drop(done.send(load(&context.cluster, &context.settings, spec).await));
+                if let Some(stored) = installation.installation()
+                    && let Ok(spec) = &stored.spec
+                {
+                    let reading = Reading {
+                        installation: &installation,
+                        stored,
+                        given: Arc::default(),
+                        renders,
+                    };
+                    drop(done.send(load(&context.cluster, &context.settings, spec, reading).await));
                     wake.notify_one();
                 }
             });
@@ -216,6 +315,9 @@ impl Loader {
                     Blocker::SourceUnavailable("reading has failed".into()).into()
                 });
                 self.loading = None;
+                if let Ok(wanted) = &self.input.wanted {
+                    self.renders.clone_from(&wanted.renders);
+                }
             }
         }
         changed

@@ -22,7 +22,7 @@ use crate::{cache::Subscriber, cluster::Cluster, leadership::Term, report::Healt
 pub use observer::Observer;
 use worker::Worker;
 
-pub use input::{Input, load};
+pub use input::{Input, Reading, load};
 
 /// How many new Installations begin at once. Those that run already never wait for them.
 const FIRST_INSTALLS_AT_ONCE: usize = 8;

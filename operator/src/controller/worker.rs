@@ -135,7 +135,7 @@ impl Worker {
         if !installation.deleting
             && self
                 .loader
-                .refresh(&self.context, stored, now, &self.observer.changed)
+                .refresh(&self.context, installation, now, &self.observer.changed)
                 .await
         {
             self.retry = BackOff::default();

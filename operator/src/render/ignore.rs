@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use holdfast_crds::Ignore;
-use holdfast_planner::model::object::ObjectKey;
+use holdfast_planner::model::object::{ObjectKey, json::Json};
 
 use super::{Object, target::Matcher};
+use crate::source::helm::INSTALL_ONLY;
 
 pub fn resolve(
     entries: &[Ignore],
@@ -36,6 +37,22 @@ pub fn resolve(
         }
     }
     Ok(ignored)
+}
+
+/// The fields that a chart sets only in an install.
+pub fn take_install_only(objects: &mut [Object]) -> Vec<(ObjectKey, String)> {
+    let marked = objects
+        .iter_mut()
+        .filter_map(|it| Some((it.value.unset(INSTALL_ONLY)?, it.key())));
+    let each = marked.flat_map(|(pointers, key)| {
+        Vec::from_iter(
+            pointers
+                .text("")
+                .lines()
+                .map(|it| (key.clone(), it.to_string())),
+        )
+    });
+    each.filter(|(_, pointer)| !is_identity(pointer)).collect()
 }
 
 fn is_identity(path: &str) -> bool {

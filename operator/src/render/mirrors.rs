@@ -27,21 +27,19 @@ pub fn apply(mirrors: &[Mirror], objects: &mut [Object], warnings: &mut Vec<Stri
                 if let Some(image) = mirrored(mirrors, text) {
                     *text = image;
                 }
-            } else if mentions_image(mirrors, text, named_image) {
-                missed.push(pointer.to_owned());
+            } else {
+                missed.extend(
+                    images_in(mirrors, text, named_image)
+                        .into_iter()
+                        .map(|image| (image, pointer.to_owned())),
+                );
             }
         };
         visit(&mut object.value, Pointer::root(), &mut each);
-        if let Some(first) = missed.first() {
-            let more = match missed.len() - 1 {
-                0 => String::new(),
-                count => format!(" and {count} more"),
-            };
-            warnings.push(format!(
-                "{key} names an image outside an image: field, at {first}{more}; \
-                 mirrors does not change it, but a patch can"
-            ));
-        }
+        missed.dedup_by(|a, b| a.0 == b.0);
+        warnings.extend(missed.iter().map(|(image, at)| {
+            format!("{key} names {image} outside an image: field, at {at}; mirrors does not change it, but a patch can")
+        }));
     }
 }
 
@@ -89,15 +87,16 @@ fn is_image_field(pointer: &Pointer, text: &str) -> bool {
     }
 }
 
-/// Whether a word of `text` is an image that a mirror would change. One that leaves Docker Hub
+/// The words of `text` that are images which a mirror would change. One that leaves Docker Hub
 /// implied looks like any other word, so it counts only after the word "image".
-fn mentions_image(mirrors: &[Mirror], text: &str, mut expected: bool) -> bool {
+fn images_in(mirrors: &[Mirror], text: &str, mut expected: bool) -> Vec<String> {
     let words = text.split(|c: char| c.is_whitespace() || "\"'=,[]{}".contains(c));
-    words.filter(|w| !matches!(*w, "" | ":")).any(|word| {
+    let images = words.filter(|w| !matches!(*w, "" | ":")).filter(|word| {
         let found = (expected || has_registry(word)) && mirrored(mirrors, word).is_some();
-        expected = ends_in_image(word.trim_end_matches(':')) && word != "image";
+        expected = ends_in_image(word.trim_end_matches(':')) && *word != "image";
         found
-    })
+    });
+    images.map(Into::into).collect()
 }
 
 fn ends_in_image(name: &str) -> bool {

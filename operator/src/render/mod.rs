@@ -8,6 +8,7 @@ mod images;
 mod merge;
 mod mirrors;
 mod normalize;
+mod offline;
 mod operations;
 mod patches;
 mod repeats;
@@ -39,6 +40,8 @@ pub struct Context {
     pub namespaced: BTreeMap<(String, String), bool>,
     /// By API version, the cluster's OpenAPI v3 documents that [`schemas_needed`] names.
     pub schemas: BTreeMap<String, Value>,
+    /// For Kubernetes' own kinds, where there is no cluster to ask.
+    assumed_schema: Option<Value>,
 }
 
 #[derive(Debug)]
@@ -92,19 +95,23 @@ pub fn render(
         return Err("no object is left after exclude and patches".into());
     }
     refuse_duplicates(&objects)?;
+    let install_only = ignore::take_install_only(&mut objects);
     normalize::apply(&mut objects)?;
     images::apply(&spec.images, &mut objects, &mut warnings)?;
     mirrors::apply(&spec.mirrors, &mut objects, &mut warnings);
     repeats::report(&mut objects, &mut warnings);
     generated::check(spec, &objects)?;
-    let ignored = ignore::resolve(&spec.ignore, &objects, &mut warnings)?;
+    let mut ignored = ignore::resolve(&spec.ignore, &objects, &mut warnings)?;
+    for (key, pointer) in install_only {
+        ignored.entry(key).or_default().insert(pointer);
+    }
 
     let manifests = objects.into_iter().map(|o| Manifest::new(o.value));
     let (manifests, recreated) =
         strategy::apply(spec.upgrade.deployment_strategy, manifests.collect());
     let mut revision = Revision::new(manifests, ignored);
     revision.recreate_by_default = recreated;
-    if revision.objects.is_empty() {
+    if revision.objects.is_empty() && !revision.hooks.iter().any(|it| hooks::installs(it.body())) {
         return Err("the manifests hold nothing but delete, rollback and test hooks".into());
     }
     warnings.extend(revision.warning());
@@ -114,10 +121,7 @@ pub fn render(
 fn refuse_duplicates(objects: &[Object]) -> Result<(), String> {
     let mut seen = BTreeMap::new();
     // A chart may have an object again as a hook, for when the first is gone.
-    for object in objects
-        .iter()
-        .filter(|it| hooks::never_installed(&it.value).is_none())
-    {
+    for object in objects.iter().filter(|it| !hooks::is_hook(&it.value)) {
         if let Some(first) = seen.insert(object.key(), &object.origin) {
             return Err(format!(
                 "{object} is defined twice; the first is at {first}"

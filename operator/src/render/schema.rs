@@ -1,6 +1,6 @@
 //! Finds, in the cluster's OpenAPI v3 documents, how each list of an object merges.
 
-use holdfast_planner::model::object::{group_of, json::Json};
+use holdfast_planner::model::object::{ObjectKey, group_of, json::Json};
 use serde_json::Value;
 
 use super::Context;
@@ -19,6 +19,16 @@ impl<'a> Schema<'a> {
     };
 
     pub fn of(object: &Value, context: &'a Context) -> Option<Self> {
+        if let Some(document) = context
+            .assumed_schema
+            .as_ref()
+            .filter(|_| !ObjectKey::of(object).is_custom())
+        {
+            return Some(Self {
+                document,
+                node: &document["any"],
+            });
+        }
         let api_version = object.text("/apiVersion");
         let document = context.schemas.get(api_version)?;
         let describes = |gvk: &Value| {

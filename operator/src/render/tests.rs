@@ -38,6 +38,7 @@ fn try_render(spec_text: &str, manifests: &[&str]) -> Result<Rendered, String> {
     let documents = source::documents("f", manifests.join("\n---\n").as_bytes()).unwrap();
     let cluster_role = ("rbac.authorization.k8s.io".into(), "ClusterRole".into());
     let context = Context {
+        assumed_schema: None,
         namespaced: [(cluster_role, false)].into(),
         schemas: [("apps/v1".into(), patching::apps_schema())].into(),
     };

@@ -3,27 +3,44 @@
 use std::{
     fs,
     io::{self, Read},
-    path::{Component, Path},
+    path::{Component, Path, PathBuf},
 };
 
 use walkdir::{DirEntry, WalkDir};
 
 use super::{File, MAX_BYTES, SourceError, budget::Budget, file};
 
-pub fn read(root: &Path, name: &str, place: &str) -> Result<Vec<File>, SourceError> {
+pub const CHART: &str = "Chart.yaml";
+
+pub fn folder(root: &Path, name: &str, place: &str) -> Result<PathBuf, SourceError> {
     let steps: Vec<_> = Path::new(name).components().collect();
     let folder = root.join(name);
     if !matches!(steps[..], [Component::Normal(_)]) || !folder.is_dir() {
         let problem = format!("not found: {} has no such folder", root.display());
         return Err(SourceError::invalid(place, problem));
     }
-    read_folder(&folder, |name| format!("{place}, file {name}"))
+    Ok(folder)
+}
+
+pub fn read(root: &Path, name: &str, place: &str) -> Result<Vec<File>, SourceError> {
+    let folder = folder(root, name, place)?;
+    if folder.join(CHART).is_file() {
+        return Err(SourceError::invalid(
+            place,
+            "is a Helm chart; name it as `helm: {bundle: ...}`",
+        ));
+    }
+    read_manifests(&folder, |name| format!("{place}, file {name}"))
 }
 
 /// A file, whatever its name, or the manifests in and below a folder.
 pub fn read_path(path: &Path) -> Result<Vec<File>, SourceError> {
+    if path.join(CHART).is_file() || path.extension().is_some_and(|it| it == "tgz") {
+        let problem = "is a Helm chart; give an Installation a `helm` source, or pack the output of `helm template --include-crds`";
+        return Err(SourceError::invalid(path.display(), problem));
+    }
     if path.is_dir() {
-        return read_folder(path, |name| path.join(name).display().to_string());
+        return read_manifests(path, |name| path.join(name).display().to_string());
     }
     let name = path.display().to_string();
     let file = read_file(path, name.clone(), name, &mut Budget::default())?;
@@ -38,7 +55,27 @@ pub fn read_standard_input() -> Result<File, SourceError> {
     Ok(File::new(place, "", bytes))
 }
 
-fn read_folder(folder: &Path, place: impl Fn(&str) -> String) -> Result<Vec<File>, SourceError> {
+/// A `crds` folder often has a kustomization that only lists the files beside it.
+fn read_manifests(folder: &Path, place: impl Fn(&str) -> String) -> Result<Vec<File>, SourceError> {
+    let lists_crds = |name: &str| {
+        file::is_kustomization(name)
+            && folder
+                .join(name)
+                .parent()
+                .is_some_and(|it| it.ends_with("crds"))
+    };
+    read_folder(
+        folder,
+        |name| file::is_manifest(name) && !lists_crds(name),
+        place,
+    )
+}
+
+pub fn read_folder(
+    folder: &Path,
+    is_wanted: impl Fn(&str) -> bool,
+    place: impl Fn(&str) -> String,
+) -> Result<Vec<File>, SourceError> {
     // A mounted ConfigMap has each file three times: under two hidden folders, and as a link.
     let shown = |entry: &DirEntry| {
         entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
@@ -54,7 +91,7 @@ fn read_folder(folder: &Path, place: impl Fn(&str) -> String) -> Result<Vec<File
             SourceError::invalid(place(&name(error.path().unwrap_or(folder))), error)
         })?;
         let name = name(entry.path());
-        if entry.file_type().is_file() && file::is_manifest(&name) {
+        if entry.file_type().is_file() && is_wanted(&name) {
             files.push(read_file(entry.path(), place(&name), name, &mut budget)?);
         }
     }

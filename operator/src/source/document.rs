@@ -35,6 +35,11 @@ pub struct Origin {
 }
 
 impl Origin {
+    /// For what was rendered, where a line would mean nothing to its user.
+    pub(super) fn whole(file: String) -> Self {
+        Self::new(&file.into(), 0, 0)
+    }
+
     pub(super) fn new(file: &Arc<str>, document: usize, line: usize) -> Self {
         Self {
             file: file.clone(),
@@ -48,7 +53,10 @@ impl Origin {
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (file, document, line) = (&self.file, self.document, self.line);
-        write!(f, "{file}, document {document}, line {line}")?;
+        match document {
+            0 => write!(f, "{file}")?,
+            _ => write!(f, "{file}, document {document}, line {line}")?,
+        }
         self.item.map_or(Ok(()), |at| write!(f, ", items[{at}]"))
     }
 }

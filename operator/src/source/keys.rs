@@ -1,16 +1,46 @@
 //! The keys of a ConfigMap or a Secret.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use holdfast_crds::NamespacedName;
-use holdfast_planner::model::object::{Kind, json::Json};
+use holdfast_planner::model::object::{Kind, ObjectKey, json::Json};
 use serde_json::Value;
 
 use super::{File, SourceError};
 use crate::client::{Api, Request, escape};
 
-pub async fn read(
+/// Where the ConfigMaps and Secrets that a spec names are found.
+#[derive(Clone, Default)]
+pub struct Holders {
+    /// `None` for a command that has no cluster.
+    pub api: Option<Api>,
+    /// Those that a command was given. They win, as the cluster may have them as they were before.
+    pub given: Arc<BTreeMap<ObjectKey, Value>>,
+}
+
+impl Holders {
+    pub(super) async fn read(
+        &self,
+        kind: Kind,
+        name: &NamespacedName,
+        place: &str,
+    ) -> Result<Vec<File>, SourceError> {
+        match (
+            self.given.get(&kind.key(&name.namespace, &name.name)),
+            &self.api,
+        ) {
+            (Some(object), _) => key_files(kind, object, place),
+            (None, Some(api)) => get(api, kind, name, place).await,
+            (None, None) => Err(SourceError::invalid(
+                place,
+                "is not in the input; give it with another -f",
+            )),
+        }
+    }
+}
+
+async fn get(
     api: &Api,
     kind: Kind,
     name: &NamespacedName,

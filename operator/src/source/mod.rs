@@ -8,26 +8,29 @@ mod budget;
 mod bundle;
 mod document;
 mod file;
+pub mod helm;
 mod keys;
 mod oci;
 mod pull_secret;
 mod reader;
 mod stream;
 mod token;
+mod web;
 pub mod yaml;
 
 use std::{collections::BTreeSet, path::PathBuf};
 
 use holdfast_crds::Source;
-use holdfast_planner::model::object::{Kind, ObjectKey};
-
-use crate::client::Api;
+use holdfast_planner::model::{
+    object::{Kind, ObjectKey},
+    revision::Render,
+};
 
 pub use budget::{MAX_BYTES, MAX_DEPTH};
 pub use bundle::{read_path, read_standard_input};
 pub use document::{Document, Origin, check_metadata};
 pub use file::{File, Part};
-pub use keys::key_files;
+pub use keys::Holders;
 pub use reader::Reader;
 
 #[derive(Clone, Debug)]
@@ -48,42 +51,95 @@ pub enum SourceError {
     /// The content is not what `digest` pins.
     #[error("{0}")]
     DigestMismatch(String),
+    /// A render has outgrown its limits, and would do so again.
+    #[error("{0}")]
+    Excessive(String),
+}
+
+#[derive(Default)]
+pub struct Contents {
+    /// In order.
+    pub documents: Vec<Document>,
+    /// The names of the empty files.
+    pub empty: BTreeSet<String>,
+    pub renders: Vec<Render>,
 }
 
 impl SourceError {
+    /// The same, said of a place.
+    fn at(self, place: &str) -> Self {
+        match self {
+            Self::Unavailable(problem) => Self::Unavailable(format!("{place}: {problem}")),
+            problem => Self::invalid(place, problem),
+        }
+    }
+
     fn invalid(place: impl std::fmt::Display, problem: impl std::fmt::Display) -> Self {
         Self::Invalid(format!("{place}: {problem}"))
     }
 }
 
-/// Every object in `sources`, in order, and the names of their empty files.
 pub async fn read(
-    api: &Api,
+    holders: &Holders,
     settings: &Settings,
     sources: &[Source],
-) -> Result<(Vec<Document>, BTreeSet<String>), SourceError> {
-    let mut reader = Reader::default();
+    release: &helm::Release,
+) -> Result<Contents, SourceError> {
+    let (mut reader, mut renders) = (Reader::default(), Vec::new());
     for (index, source) in sources.iter().enumerate() {
         let place = describe(index, source);
-        let files = fetch(api, settings, source, &place).await?;
+        let files = match &source.helm {
+            Some(chart) => {
+                let render = helm::render(
+                    holders,
+                    settings,
+                    chart,
+                    source.digest.as_deref(),
+                    release,
+                    &place,
+                )
+                .await?;
+                let objects = render.objects.0.clone();
+                renders.push(render);
+                vec![File::new(&place, "", objects)]
+            }
+            None => fetch(holders, settings, source, &place).await?,
+        };
         reader = blocking(move || reader.add_source(&place, files).map(|()| reader)).await?;
     }
     let empty = std::mem::take(&mut reader.empty);
-    Ok((reader.finish()?, empty))
+    Ok(Contents {
+        documents: reader.finish()?,
+        empty,
+        renders,
+    })
 }
 
 /// The ConfigMaps and Secrets whose change means reading again.
 pub fn watched(sources: &[Source]) -> Vec<ObjectKey> {
     let named = sources.iter().flat_map(|source| {
-        let pull_secret = source.oci.as_ref().and_then(|oci| oci.pull_secret.as_ref());
-        [
-            (Kind::ConfigMap, source.config_map.as_ref()),
-            (Kind::Secret, source.secret.as_ref()),
-            (Kind::Secret, pull_secret),
-        ]
+        let (chart, pull_secret) = (
+            source.helm.iter(),
+            source.oci.as_ref().map(|oci| &oci.pull_secret),
+        );
+        let values = chart
+            .clone()
+            .flat_map(|it| &it.values_from)
+            .map(|it| (&it.config_map, &it.secret));
+        (chart
+            .map(|it| (&it.config_map, &it.pull_secret))
+            .chain(values))
+        .chain([
+            (&source.config_map, &source.secret),
+            (&None, pull_secret.unwrap_or(&None)),
+        ])
+        .flat_map(|(config_map, secret)| [(Kind::ConfigMap, config_map), (Kind::Secret, secret)])
     });
     named
-        .filter_map(|(kind, name)| name.map(|name| kind.key(&name.namespace, &name.name)))
+        .filter_map(|(kind, name)| {
+            name.as_ref()
+                .map(|name| kind.key(&name.namespace, &name.name))
+        })
         .collect()
 }
 
@@ -96,7 +152,7 @@ pub fn documents(name: &str, bytes: &[u8]) -> Result<Vec<Document>, SourceError>
 
 /// The files of one source, once they are known to be the ones that it pins.
 async fn fetch(
-    api: &Api,
+    holders: &Holders,
     settings: &Settings,
     source: &Source,
     place: &str,
@@ -105,15 +161,24 @@ async fn fetch(
     let files = if let Some(text) = &source.inline {
         vec![File::new(place, "", text.clone().into())]
     } else if let Some(name) = &source.config_map {
-        keys::read(api, Kind::ConfigMap, name, place).await?
+        holders.read(Kind::ConfigMap, name, place).await?
     } else if let Some(name) = &source.secret {
-        keys::read(api, Kind::Secret, name, place).await?
+        holders.read(Kind::Secret, name, place).await?
     } else if let Some(bundle) = &source.bundle {
         let (root, name) = (settings.bundle_dir.clone(), bundle.name.clone());
         let place = place.to_owned();
         blocking(move || bundle::read(&root, &name, &place)).await?
     } else if let Some(artifact) = &source.oci {
-        return oci::pull(api, artifact, pinned, place).await;
+        return oci::pull(holders, artifact, pinned, place).await;
+    } else if let Some(url) = &source.url {
+        let bytes = web::get(
+            web::parse(&url.address, place)?,
+            &Default::default(),
+            MAX_BYTES,
+            place,
+        )
+        .await?;
+        vec![File::new(place, "", bytes)]
     } else {
         let problem = "is of no kind that this operator knows";
         return Err(SourceError::invalid(place, problem));
@@ -144,6 +209,19 @@ fn describe(index: usize, source: &Source) -> String {
         format!("bundle {}", bundle.name)
     } else if let Some(oci) = &source.oci {
         format!("oci {}", oci.image)
+    } else if let Some(url) = &source.url {
+        format!("url {}", url.address.split('?').next().unwrap_or_default())
+    } else if let Some(helm) = &source.helm {
+        let names = [
+            helm.chart.as_ref(),
+            helm.version.as_ref(),
+            helm.bundle.as_ref().map(|it| &it.name),
+            helm.config_map.as_ref().map(|it| &it.name),
+        ];
+        format!(
+            "chart {}",
+            Vec::from_iter(names.into_iter().flatten().cloned()).join(" ")
+        )
     } else {
         "inline".into()
     };

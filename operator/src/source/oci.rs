@@ -1,13 +1,13 @@
 //! Pulls an artifact from a registry, into memory.
 
-use std::{net::IpAddr, time::Duration};
+use std::net::IpAddr;
 
 use futures::TryStreamExt;
-use holdfast_crds::Oci;
+use holdfast_crds::{NamespacedName, Oci};
 use holdfast_planner::model::digest::Digest;
 use oci_client::{
     Client, Reference,
-    client::{ClientConfig, ClientProtocol},
+    client::{Certificate, CertificateEncoding, ClientConfig, ClientProtocol},
     errors::{OciDistributionError, OciErrorCode},
     manifest::{IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE, OciDescriptor, OciImageManifest},
 };
@@ -16,33 +16,22 @@ use super::{
     File, SourceError, archive, blocking,
     budget::{Budget, Limit},
     check_digest,
-    pull_secret::{self, Credentials},
-    token,
+    keys::Holders,
+    pull_secret::{self, Login},
+    token, web,
 };
-use crate::client::{Api, proxy::Proxies};
+use crate::client::proxy::Proxies;
 
-const PULL_TIMEOUT: Duration = Duration::from_secs(60);
 const DENIED: &str = "the registry denied access; check the name and pullSecret";
 const TITLE: &str = "org.opencontainers.image.title";
 
 pub async fn pull(
-    api: &Api,
+    holders: &Holders,
     oci: &Oci,
     pinned: Option<&str>,
     place: &str,
 ) -> Result<Vec<File>, SourceError> {
-    let image = oci.image.strip_prefix("oci://").unwrap_or(&oci.image);
-    let image = Reference::try_from(image).map_err(|e| SourceError::invalid(place, e))?;
-    let credentials = match &oci.pull_secret {
-        Some(name) => pull_secret::read(api, name, &image, place).await?,
-        None => Credentials::None,
-    };
-    let layers = tokio::time::timeout(PULL_TIMEOUT, download(&image, &credentials, pinned, place));
-    let layers = layers.await.map_err(|_| {
-        let seconds = PULL_TIMEOUT.as_secs();
-        SourceError::Unavailable(format!("{place}: the pull took more than {seconds} s"))
-    })??;
-
+    let layers = layers(holders, &oci.image, oci.pull_secret.as_ref(), pinned, place).await?;
     let place = place.to_owned();
     blocking(move || {
         let (mut files, mut budget) = (Vec::new(), Budget::default());
@@ -55,27 +44,40 @@ pub async fn pull(
     .await
 }
 
-/// The title and the content of each layer.
+/// The title and the content of each layer. `pinned` is the digest of the artifact's manifest.
+pub async fn layers(
+    holders: &Holders,
+    image: &str,
+    secret: Option<&NamespacedName>,
+    pinned: Option<&str>,
+    place: &str,
+) -> Result<Vec<(String, Vec<u8>)>, SourceError> {
+    let image = Reference::try_from(image.strip_prefix("oci://").unwrap_or(image))
+        .map_err(|e| SourceError::invalid(place, e))?;
+    let repository = format!("{}/{}", image.registry(), image.repository());
+    let login = pull_secret::read(holders, secret, &repository, place).await?;
+    let layers = tokio::time::timeout(web::TIMEOUT, download(&image, &login, pinned, place));
+    layers.await.map_err(|_| {
+        let seconds = web::TIMEOUT.as_secs();
+        SourceError::Unavailable(format!("{place}: the pull took more than {seconds} s"))
+    })?
+}
+
 async fn download(
     image: &Reference,
-    credentials: &Credentials,
+    login: &Login,
     pinned: Option<&str>,
     place: &str,
 ) -> Result<Vec<(String, Vec<u8>)>, SourceError> {
     let failed = |error| explain(place, error);
     let registry = image.resolve_registry();
-    let client = client(registry).map_err(failed)?;
+    let client = client(registry, login).map_err(failed)?;
     let scheme = if is_loopback(registry) {
         "http"
     } else {
         "https"
     };
-    let auth = token::obtain(
-        &format!("{scheme}://{registry}"),
-        image.repository(),
-        credentials,
-    )
-    .await;
+    let auth = token::obtain(&format!("{scheme}://{registry}"), image.repository(), login).await;
     let auth = &auth.map_err(|failure| match failure {
         token::Failure::Denied => SourceError::invalid(place, DENIED),
         failure => SourceError::Unavailable(format!("{place}: {failure}")),
@@ -122,13 +124,12 @@ async fn blob(
 }
 
 /// A client for one pull, so that no Installation can use a token that another has earned.
-fn client(registry: &str) -> Result<Client, OciDistributionError> {
-    // This fails only if a provider is already installed.
-    #[allow(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but is what kube uses"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+fn client(registry: &str, login: &Login) -> Result<Client, OciDistributionError> {
+    web::install_crypto();
+    let authority = login.authority.clone().map(|data| Certificate {
+        encoding: CertificateEncoding::Pem,
+        data,
+    });
     let (proxies, port) = (
         Proxies::from_env(),
         registry
@@ -140,9 +141,10 @@ fn client(registry: &str) -> Result<Client, OciDistributionError> {
             true => ClientProtocol::Http,
             false => ClientProtocol::Https,
         },
-        connect_timeout: Some(token::CONNECT_TIMEOUT),
-        read_timeout: Some(token::READ_TIMEOUT),
-        user_agent: token::USER_AGENT,
+        connect_timeout: Some(web::CONNECT_TIMEOUT),
+        read_timeout: Some(web::READ_TIMEOUT),
+        user_agent: web::USER_AGENT,
+        extra_root_certificates: Vec::from_iter(authority),
         no_proxy: Some(proxies.direct(port.unwrap_or(443))),
         http_proxy: proxies.http,
         https_proxy: proxies.https,

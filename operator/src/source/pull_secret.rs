@@ -1,18 +1,24 @@
-//! A registry's credentials, from a Secret of type `kubernetes.io/dockerconfigjson`.
+//! Credentials for a registry or a chart repository, and its private CA, from a Secret.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use holdfast_crds::NamespacedName;
 use holdfast_planner::model::object::{Kind, json::Json};
-use oci_client::Reference;
 use regex::Regex;
 use serde_json::Value;
 
-use super::{SourceError, keys};
-use crate::client::Api;
+use super::{SourceError, keys::Holders};
 
-#[derive(PartialEq)]
+#[derive(Default)]
+pub struct Login {
+    pub credentials: Credentials,
+    /// In PEM.
+    pub authority: Option<Vec<u8>>,
+}
+
+#[derive(Default, PartialEq)]
 #[cfg_attr(test, derive(Debug))]
 pub enum Credentials {
+    #[default]
     None,
     Password(String, String),
     /// An OAuth refresh token, for the registry's token service.
@@ -21,21 +27,58 @@ pub enum Credentials {
     Bearer(String),
 }
 
+/// `repository` is a host and a path.
 pub async fn read(
-    api: &Api,
-    name: &NamespacedName,
-    image: &Reference,
+    holders: &Holders,
+    name: Option<&NamespacedName>,
+    repository: &str,
     place: &str,
-) -> Result<Credentials, SourceError> {
+) -> Result<Login, SourceError> {
+    let Some(name) = name else {
+        return Ok(Login::default());
+    };
     let place = format!("{place}, pull Secret {}/{}", name.namespace, name.name);
-    let files = keys::read(api, Kind::Secret, name, &place).await?;
-    let config = files.iter().find(|file| file.name == ".dockerconfigjson");
-    let config = config.and_then(|file| serde_json::from_slice(&file.bytes).ok());
-    let config = config
-        .ok_or_else(|| SourceError::invalid(&place, "has no JSON under .dockerconfigjson"))?;
-    let registry = image.registry();
-    credentials(&config, &format!("{registry}/{}", image.repository()))
-        .ok_or_else(|| SourceError::invalid(&place, format!("has no credentials for {registry}")))
+    let files = holders.read(Kind::Secret, name, &place).await?;
+    let key = |name: &str| {
+        files
+            .iter()
+            .find(|it| it.name == name)
+            .map(|it| it.bytes.clone())
+    };
+    // A value that was read from a file ends in a newline.
+    let text = |name| {
+        key(name).map(|it| {
+            String::from_utf8_lossy(&it)
+                .trim_end_matches(['\r', '\n'])
+                .to_string()
+        })
+    };
+    let (authority, host) = (key("ca.crt"), split(repository).0);
+    let credentials = match (
+        key(".dockerconfigjson"),
+        text("username").zip(text("password")),
+    ) {
+        (Some(config), _) => {
+            let config = serde_json::from_slice(&config);
+            let config = config
+                .map_err(|_| SourceError::invalid(&place, "has no JSON under .dockerconfigjson"))?;
+            credentials(&config, repository).ok_or_else(|| {
+                SourceError::invalid(&place, format!("has no credentials for {host}"))
+            })?
+        }
+        (_, Some((user, password))) => Credentials::Password(user, password),
+        _ if authority.is_some() => Credentials::None,
+        _ => {
+            return Err(SourceError::invalid(
+                place,
+                "has no .dockerconfigjson, no username and password, and no ca.crt",
+            ));
+        }
+    };
+    Ok(Login {
+        credentials,
+        authority,
+    })
 }
 
 /// The credentials whose key is the closest match for `repository`, as the kubelet would pick them.

@@ -1,18 +1,15 @@
 //! Logs in to a registry. `oci-client` would take a token service that is down for one that says no, and
 //! cannot redeem an identity token.
 
-use std::time::Duration;
-
 use oci_client::secrets::RegistryAuth;
-use reqwest::{Client, Proxy, StatusCode, Url, header::WWW_AUTHENTICATE};
+use reqwest::{StatusCode, Url, header::WWW_AUTHENTICATE};
 use serde::Deserialize;
 
-use super::pull_secret::Credentials;
-use crate::client::proxy::Proxies;
+use super::{
+    pull_secret::{Credentials, Login},
+    web::{self, cause, is_trouble},
+};
 
-pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-pub const READ_TIMEOUT: Duration = Duration::from_secs(15);
-pub const USER_AGENT: &str = concat!("holdfast/", env!("CARGO_PKG_VERSION"));
 const LONGEST_REPLY: usize = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
@@ -57,18 +54,13 @@ impl Challenge {
     }
 }
 
-fn cause(error: reqwest::Error) -> String {
-    anyhow::Error::new(error.without_url())
-        .root_cause()
-        .to_string()
-}
-
 /// What the registry at this URL takes for a pull from `repository`.
 pub async fn obtain(
     registry: &str,
     repository: &str,
-    credentials: &Credentials,
+    login: &Login,
 ) -> Result<RegistryAuth, Failure> {
+    let credentials = &login.credentials;
     let plain = match credentials {
         Credentials::Bearer(token) => return Ok(RegistryAuth::Bearer(token.clone())),
         Credentials::Password(user, password) => {
@@ -77,7 +69,7 @@ pub async fn obtain(
         _ => RegistryAuth::Anonymous,
     };
     let unreachable = |error| Failure::Registry(cause(error));
-    let client = client().map_err(unreachable)?;
+    let client = web::client(login.authority.as_deref()).map_err(unreachable)?;
     let greeting = client
         .get(format!("{registry}/v2/"))
         .send()
@@ -120,7 +112,7 @@ pub async fn obtain(
 
 async fn redeem(request: reqwest::RequestBuilder) -> Result<String, Failure> {
     let unavailable = |error| Failure::Service(cause(error));
-    let mut response = request.send().await.map_err(unavailable)?;
+    let response = request.send().await.map_err(unavailable)?;
     match response.status() {
         // OAuth answers a refresh token that is no good with 400.
         StatusCode::BAD_REQUEST | StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
@@ -131,13 +123,10 @@ async fn redeem(request: reqwest::RequestBuilder) -> Result<String, Failure> {
         }
         _ => {}
     }
-    let mut body = Vec::new();
-    while body.len() <= LONGEST_REPLY
-        && let Some(chunk) = response.chunk().await.map_err(unavailable)?
-    {
-        body.extend(chunk);
-    }
-    let reply = serde_json::from_slice::<Reply>(&body).ok();
+    let body = web::body(response, LONGEST_REPLY)
+        .await
+        .map_err(unavailable)?;
+    let reply = body.and_then(|it| serde_json::from_slice::<Reply>(&it).ok());
     let token = reply.and_then(|it| {
         it.token
             .into_iter()
@@ -147,22 +136,4 @@ async fn redeem(request: reqwest::RequestBuilder) -> Result<String, Failure> {
     token
         .filter(|it| it.bytes().all(|it| it.is_ascii_graphic()))
         .ok_or(Failure::Service("it gave no token".into()))
-}
-
-fn is_trouble(status: StatusCode) -> bool {
-    status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS
-}
-
-fn client() -> reqwest::Result<Client> {
-    let proxies = Proxies::from_env();
-    let proxy = Proxy::custom(move |url| {
-        proxies
-            .for_server(&url.as_str().parse().ok()?)
-            .map(String::from)
-    });
-    let builder = Client::builder().proxy(proxy).user_agent(USER_AGENT);
-    builder
-        .connect_timeout(CONNECT_TIMEOUT)
-        .read_timeout(READ_TIMEOUT)
-        .build()
 }

@@ -20,7 +20,7 @@ use holdfast_planner::{
             Live,
             revision_secrets::{self, stem},
         },
-        revision::{Displaced, Revision},
+        revision::{Displaced, Render, Revision},
     },
 };
 use k8s_openapi::{ByteString, api::core::v1::Secret};
@@ -45,6 +45,8 @@ const LARGEST: u64 = 256 << 20;
 #[derive(Serialize, Deserialize)]
 struct Contents<V> {
     objects: Vec<Entry<V>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    renders: Vec<Render>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -74,6 +76,7 @@ fn encode(revision: &Revision) -> Vec<u8> {
         });
     let json = serde_json::to_vec(&Contents {
         objects: entries.collect(),
+        renders: revision.renders.clone(),
     })
     .expect("JSON serializes");
     let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
@@ -100,7 +103,8 @@ fn decode(bytes: &[u8], digest: &str) -> Option<Revision> {
         displaced.extend(entry.displaced.map(|it| (manifest.key.clone(), it)));
         manifests.push(manifest);
     }
-    let mut revision = Revision::new(manifests, ignored.into_iter().collect());
+    let mut revision =
+        Revision::new(manifests, ignored.into_iter().collect()).rendered_from(contents.renders);
     revision.config_marks = marks.into_iter().collect();
     (revision.budgeted, revision.displaced) = (budgeted, displaced);
     revision

@@ -152,5 +152,34 @@ async fn p6_artifacts_are_pulled_by_tag_or_digest_and_a_registry_that_is_down_ch
 
     let _server = registry.start().await;
     wait_version(&site, "pulled", "3").await;
+
+    let (folder, repository) = (
+        site.dir().display().to_string(),
+        format!("oci://{}/charts", registry.port),
+    );
+    let helm = async |args: &[&str]| site.program("helm").await.args(args).success().await;
+    helm(&[
+        "package",
+        &path("e2e/chart"),
+        "--version=1.0.0+build",
+        "--destination",
+        &folder,
+    ])
+    .await;
+    helm(&[
+        "push",
+        &format!("{folder}/sample-1.0.0+build.tgz"),
+        &repository,
+        "--plain-http",
+        "--username=ci",
+        "--password",
+        PASSWORD,
+    ])
+    .await;
+    let secret = json!({"namespace": "holdfast-system", "name": "pull"});
+    let chart = json!({"helm": {"repository": repository, "chart": "sample", "version": "1.0.0+build", "pullSecret": secret}});
+    site.apply(&with(bundled("chart"), "/spec/sources", json!([chart])))
+        .await;
+    site.wait_ready("chart").await;
     assert!(!operator.log().contains(PASSWORD));
 }

@@ -43,7 +43,7 @@ async fn delete_rollback_and_test_hooks_are_never_installed(case: Case<'_>) {
         hook(job("uninstall"), "pre-delete"),
         hook(job("undo"), "pre-rollback,post-rollback"),
         hook(object("v1", "Pod", "probe", json!({"spec": pod})), "test"),
-        hook(job("migrate"), "pre-upgrade,pre-delete"),
+        hook(job("migrate"), "pre-install,pre-delete"),
     ];
     let mark = case.mark().await;
     assert_says(
@@ -52,7 +52,7 @@ async fn delete_rollback_and_test_hooks_are_never_installed(case: Case<'_>) {
     );
     let mut written = Vec::from_iter(case.writes(mark).await.into_iter().map(|it| it.name));
     written.retain(|name| *name != case.name);
-    assert_eq!(written, ["settings", "migrate"]);
+    assert_eq!(written, ["migrate", "settings"]);
 }
 
 async fn what_a_chart_says_to_keep_outlives_a_prune_and_an_uninstall(case: Case<'_>) {

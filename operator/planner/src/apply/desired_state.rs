@@ -10,7 +10,7 @@ use crate::{
     kinds::{crd, node_ports, rbac, secret, webhook},
     model::{
         desired::Desired,
-        object::{Kind, Manifest, ObjectKey},
+        object::{Kind, Manifest, ObjectKey, hooks},
         revision::Revision,
     },
 };
@@ -44,6 +44,12 @@ pub fn of(ctx: &Context, goal: &Revision) -> DesiredState {
     {
         match goal.objects.get(&moved.from.manifest.key) {
             Some(staying) => add(ctx.desired(goal, staying), Stage::Config, false),
+            None if ctx
+                .status
+                .ledger
+                .hooks
+                .as_ref()
+                .is_some_and(|it| hooks::after(it.event).is_some()) => {}
             None => add(node_ports::given_up(moved.from), Stage::Config, true),
         }
     }

@@ -12,7 +12,7 @@ use crate::{
     kinds::{crd, deployment, namespace, service},
     model::{
         desired::Desired,
-        object::{Kind, ObjectKey},
+        object::{Kind, ObjectKey, hooks},
         observed::{Cause, Live},
     },
     removal::{self, Removal, replace},
@@ -58,7 +58,7 @@ fn put(ctx: &Context, desired: Desired, labelled: bool) -> Fact<Step> {
     let repair = match &live {
         Some(live) if live.deleting => return Ok(Step::awaiting_deletion(live)),
         Some(live) => desired.was_written_to(live),
-        None => ctx.status.rollout.is_none(),
+        None => ctx.status.rollout.is_none() && !hooks::is_hook(desired.manifest.body()),
     };
     let conflict = if repair {
         field_conflict(ctx, &key)

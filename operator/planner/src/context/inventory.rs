@@ -13,7 +13,7 @@ use crate::{
     Blocker, Fact, ListWatch, Unknown, all,
     model::{
         labels,
-        object::{Kind, Manifest, ObjectKey, group_of},
+        object::{Kind, Manifest, ObjectKey, group_of, hooks},
         observed::{Live, Objects},
         revision::Revision,
     },
@@ -61,7 +61,7 @@ pub fn read<'a>(ctx: &Context<'a>) -> Fact<Context<'a>> {
             .map(|create| target_of(create).0),
     );
     if let (Ok(wanted), false) = (ctx.world.wanted, ctx.world.installation.deleting) {
-        kinds.extend(wanted.manifests().map(|manifest| manifest.kind_ref()));
+        kinds.extend(wanted.written().map(|manifest| manifest.kind_ref()));
     }
     let mut versions: BTreeMap<GroupKind, Vec<KindRef>> = BTreeMap::new();
     for kind in kinds {
@@ -123,8 +123,20 @@ impl Context<'_> {
     /// The objects that we wrote and that are not in `keep`. A label alone is not enough, as
     /// Endpoints, for one, inherit theirs.
     pub fn prune_candidates(&self, keep: impl Fn(&ObjectKey) -> bool) -> Vec<Arc<Live>> {
+        let goal = self.goal().filter(|_| !self.world.installation.deleting);
+        // What a hook has left goes by its own policy. An older operator has installed hooks as objects.
+        let is_hook = |live: &Live| {
+            let mut hooks = goal
+                .iter()
+                .flat_map(|it| &it.hooks)
+                .filter(|it| it.key == live.key);
+            hooks.any(|it| live.mark(labels::HOOK).is_some() || hooks::installs(it.body()))
+        };
         let candidates = self.ours().filter(|live| {
-            live.fields.is_some() && live.mark(labels::GENERATED).is_none() && !keep(&live.key)
+            live.fields.is_some()
+                && live.mark(labels::GENERATED).is_none()
+                && !keep(&live.key)
+                && !is_hook(live)
         });
         candidates.cloned().collect()
     }

@@ -7,8 +7,9 @@ use std::{
 };
 
 use holdfast_crds::{
-    DaemonSetProgress, Failure, Held, InstallationStatus, Irreversible, KindRef, NamespaceField,
-    Needed, PullCheck, RevisionRecord, RevisionRef, Rollout, SecretRecord, WorkloadRecord,
+    DaemonSetProgress, Failure, Held, HookEvent, HookRun, InstallationStatus, Irreversible,
+    KindRef, NamespaceField, Needed, PullCheck, RevisionRecord, RevisionRef, Rollout, SecretRecord,
+    WorkloadRecord,
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -17,6 +18,7 @@ use super::{Context, Step};
 use crate::{
     Fingerprint,
     model::{
+        digest::Digest,
         labels,
         object::{Manifest, ObjectKey},
         revision::Revision,
@@ -42,6 +44,8 @@ pub enum Update {
         is_checked: bool,
         /// When the rollout began, if it did before the status was lost.
         since: Option<Timestamp>,
+        /// The event of its first hooks, if it runs any.
+        hooks: Option<HookEvent>,
     },
     /// Makes the last healthy revision the target again.
     Revert,
@@ -65,6 +69,10 @@ pub enum Update {
     Checked(Option<String>),
     PodsMissing(Option<Time>),
     FailingOpen(BTreeMap<String, bool>),
+    /// The hooks of this event are next.
+    NextHooks(Option<HookEvent>),
+    Hooks(HookRun),
+    Warn(String),
 
     DaemonSets(Vec<DaemonSetProgress>),
     Held(Vec<Held>),
@@ -103,7 +111,7 @@ impl Update {
         use Update::*;
         matches!(
             self,
-            Complete | Fail(_) | TurnBack | Release(_) | FailingOpen(_)
+            Complete | Fail(_) | TurnBack | Release(_) | FailingOpen(_) | NextHooks(_) | Hooks(_)
         )
     }
 
@@ -128,7 +136,20 @@ impl Context<'_> {
 
     fn apply(&mut self, update: Update) {
         let (now, goal, promoted) = (self.stamp(), self.goal_ref().cloned(), self.promoted());
+        let way_back = self
+            .current()
+            .filter(|it| it.has_hooks(HookEvent::PreRollback))
+            .map(|_| HookEvent::PreRollback);
         let status = Rc::make_mut(&mut self.status);
+        let last_run = status.ledger.hooks.clone();
+        let run_of = |event: Option<HookEvent>, number: Option<i64>| {
+            let mut run = HookRun::default();
+            (run.event, run.id) = (
+                event?,
+                Digest::of(&(&now, number, event, &last_run)).short(),
+            );
+            Some(run)
+        };
         let mut record = |status: &mut InstallationStatus, revision: Arc<Revision>| {
             let at = add_revision(status, &revision, promoted, &now);
             self.revisions.insert(at.number, revision);
@@ -142,12 +163,14 @@ impl Context<'_> {
                 warnings,
                 is_checked,
                 since,
+                hooks,
             } => {
                 status.target = record(status, revision);
                 (status.failure, status.warnings) = (None, warnings);
+                status.ledger.hooks = run_of(hooks, status.target.as_ref().map(|it| it.number));
                 let rollout = begin_rollout(status, &now);
                 rollout.pulled = is_checked;
-                rollout.started = Some(since.map_or(now, Time));
+                rollout.started = Some(since.map_or(now.clone(), Time));
             }
             Update::Overwritten(field) => {
                 let mut known = ledger.namespace_fields.iter();
@@ -159,7 +182,13 @@ impl Context<'_> {
             Update::Adopting { adopting, reading } => {
                 (ledger.adopting, ledger.reading) = (adopting, reading)
             }
+            Update::NextHooks(event) => ledger.hooks = run_of(event, None),
+            Update::Hooks(run) => ledger.hooks = Some(run),
+            Update::Warn(warning) => status.warnings.push(warning),
             Update::Revert => {
+                if goal != status.current {
+                    ledger.hooks = run_of(way_back, None);
+                }
                 (status.failure, status.target) = (None, status.current.clone());
                 status
                     .warnings
@@ -183,6 +212,7 @@ impl Context<'_> {
                     .for_each(|it| it.failure = Some(failure.message.clone()));
             }
             Update::TurnBack => {
+                ledger.hooks = run_of(way_back, None);
                 status.failure.iter_mut().for_each(|it| it.rollback = true);
                 begin_rollout(status, &now);
             }
@@ -197,6 +227,7 @@ impl Context<'_> {
                     .for_each(|it| it.needed = it.needed.min(level));
             }
             Update::ForgetRevisions => {
+                ledger.hooks = None;
                 (status.current, status.target) = (None, None);
                 (status.rollout, status.failure) = (None, None);
                 status
@@ -205,6 +236,9 @@ impl Context<'_> {
                     .for_each(|it| it.needed = Needed::Nothing);
             }
             Update::Retried => {
+                if let Some(failed) = last_run.as_ref().filter(|it| it.failure.is_some()) {
+                    ledger.hooks = run_of(Some(failed.event), None);
+                }
                 ledger.retry = self.world.installation.mark(labels::RETRY).map(Into::into);
                 for rollout in rollout {
                     rollout.progressed = Some(now.clone());
@@ -294,6 +328,7 @@ fn add_revision(
     let mut record = RevisionRecord::default();
     (record.number, record.digest) = (number, digest.clone());
     (record.recorded, record.needed) = (Some(now.clone()), Needed::Whole);
+    record.charts = revision.renders.iter().map(|it| it.chart.clone()).collect();
     status.revisions.push(record);
     let mut excess = status.revisions.len().saturating_sub(KEPT);
     status.revisions.retain(|record| {
@@ -303,7 +338,7 @@ fn add_revision(
     });
 
     let kinds = &mut status.ledger.kinds;
-    kinds.extend(revision.manifests().map(Manifest::kind_ref));
+    kinds.extend(revision.written().map(Manifest::kind_ref));
     kinds.sort();
     kinds.dedup();
     RevisionRef { number, digest }

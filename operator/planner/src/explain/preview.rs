@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use holdfast_crds::Needed;
+use holdfast_crds::{HookEvent, Needed};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -20,7 +20,7 @@ use crate::{
         desired::Desired,
         labels,
         object::{
-            Kind, Manifest, ObjectKey,
+            Kind, Manifest, ObjectKey, hooks,
             json::{self, Json},
         },
         observed::{Strategy, fields},
@@ -50,6 +50,8 @@ pub struct Change {
     pub after: Option<Manifest>,
     /// The running pods that it restarts or stops.
     pub pods: Vec<String>,
+    /// The event of a hook.
+    pub event: Option<String>,
     /// What keeps a held object.
     pub held_by: Option<String>,
     /// Why a dropped object is kept.
@@ -66,6 +68,8 @@ pub enum Effect {
     Update,
     Replace,
     Prune,
+    /// It is a hook.
+    Run,
     /// It is dropped, but something that outlasts the rollout uses it.
     Hold,
     /// It is dropped, but holds data or is marked to be kept.
@@ -134,6 +138,27 @@ pub fn preview(world: &World) -> Fact<Preview> {
         }
     }
     preview.changes.sort_by_key(|change| change.stage);
+    let back =
+        Some(HookEvent::PreRollback).filter(|_| ctx.goal_ref() != ctx.status.current.as_ref());
+    let event = if request == Request::Revert {
+        back
+    } else {
+        report.hooks
+    };
+    for (event, hook) in preflight::hooks::of(&wanted, event) {
+        let stage = hooks::after(event).map(|_| Stage::Crds);
+        let place = preview
+            .changes
+            .partition_point(|it| stage.is_none() || it.stage <= stage);
+        let change = Change::bare(hook.key.clone(), Effect::Run, stage);
+        preview.changes.insert(
+            place,
+            Change {
+                event: Some(hooks::name_of(event)),
+                ..change
+            },
+        );
+    }
     preview.changes.extend(drops(ctx, &wanted, base)?);
     let findings = [report.objections, report.findings].concat();
     match request == Request::Revert {
@@ -190,6 +215,7 @@ impl Change {
             before: None,
             after: None,
             pods: Vec::new(),
+            event: None,
             held_by: None,
             kept_as: None,
             known_kind: true,

@@ -131,15 +131,7 @@ pub fn judge(ctx: &Context, goal: &Revision, manifest: &Manifest) -> Fact<Health
     if job.job == JobState::Suspended || !before::excused(ctx, &live.key).is_empty() {
         return Ok(Health::settled());
     }
-    let pods = ctx
-        .facts
-        .watch(&pods::selected_by(&live.key, &job.selector))?;
-    let troubles = pods
-        .values()
-        .filter_map(|pod| Some((pod, pod.pod()?.trouble.as_ref()?)));
-    let trouble = (troubles.max_by_key(|(pod, _)| pod.created))
-        .map(|(pod, trouble)| format!("; {}: {trouble}", pods::describe(pod)))
-        .unwrap_or_default();
+    let trouble = trouble(ctx, live)?;
     let key = live.key.clone();
     Ok(Health::blocked(match &job.job {
         JobState::Failed(cause) if !is_stale(ctx, live) => Blocker::Failed {
@@ -151,4 +143,21 @@ pub fn judge(ctx: &Context, goal: &Revision, manifest: &Manifest) -> Fact<Health
             what: format!("it has not completed{trouble}"),
         },
     }))
+}
+
+/// What is wrong with a Job's newest pod, or with a Pod itself, as the end of a sentence.
+pub fn trouble(ctx: &Context, live: &Live) -> Fact<String> {
+    let Some(job) = live.workload() else {
+        let trouble = live.pod().and_then(|it| it.trouble.as_ref());
+        return Ok(trouble.map(|it| format!("; {it}")).unwrap_or_default());
+    };
+    let pods = ctx
+        .facts
+        .watch(&pods::selected_by(&live.key, &job.selector))?;
+    let troubles = pods
+        .values()
+        .filter_map(|pod| Some((pod, pod.pod()?.trouble.as_ref()?)));
+    Ok((troubles.max_by_key(|(pod, _)| pod.created))
+        .map(|(pod, trouble)| format!("; {}: {trouble}", pods::describe(pod)))
+        .unwrap_or_default())
 }

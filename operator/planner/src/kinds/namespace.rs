@@ -23,9 +23,8 @@ use crate::{
 pub fn implied(ctx: &Context, goal: &Revision) -> BTreeSet<ObjectKey> {
     let generated = secret::generated(ctx.spec).map(|(key, _)| key.namespace);
     let named = goal
-        .objects
-        .keys()
-        .map(|key| key.namespace.clone())
+        .written()
+        .map(|it| it.key.namespace.clone())
         .chain(generated);
     let names: BTreeSet<_> = named.filter(|name| !name.is_empty()).collect();
     let keys = names.iter().map(|name| Kind::Namespace.key("", name));

@@ -5,13 +5,16 @@
 
 use std::{collections::HashSet, mem};
 
-use super::rollback;
+use super::{
+    hooks::{self, Pods},
+    rollback,
+};
 use crate::{
     Blocker, Fact, Fingerprint, all,
     apply::{DesiredState, Stage, desired_state, irreversible, turn},
     context::{Context, Outcome, Step, Update},
     daemonset,
-    health::{Health, Read, before},
+    health::{Health, PodState, Read, before},
     kinds::{self, job, namespace, secret, service_account},
     model::{
         object::{Kind, Manifest},
@@ -29,12 +32,14 @@ pub struct Round {
     pub health: Option<Health>,
     /// Grows as the goal comes nearer.
     pub progress: usize,
+    has_hooks_left: bool,
 }
 
 impl Round {
     /// Whether the goal is written and healthy. `step` is all that the round has come to.
     pub fn is_complete(&self, step: &Step) -> bool {
         self.written
+            && !self.has_hooks_left
             && self.health.as_ref().is_some_and(|health| health.done)
             && !step.blockers.iter().any(Blocker::is_failure)
     }
@@ -54,7 +59,9 @@ pub fn round(ctx: &Context, goal: &Revision, checks_images: bool) -> Fact<(Round
         progress: desired_state
             .values()
             .filter(|it| turn::is_at_goal(ctx, it))
-            .count(),
+            .count()
+            + hooks::progress(ctx, goal),
+        has_hooks_left: !hooks::are_done(ctx),
         desired_state,
         written: false,
         health: None,
@@ -62,18 +69,28 @@ pub fn round(ctx: &Context, goal: &Revision, checks_images: bool) -> Fact<(Round
     let applied = apply_stages(ctx, goal, &round.desired_state, checks_images)?;
     let outcome = applied.outcome;
     step += applied;
-    if outcome == Outcome::Writing {
+    if outcome == Outcome::Writing || step.changes_course() {
         return Ok((round, step));
     }
 
-    let (health, judged) = judge_all(ctx, goal)?;
+    let (health, has_unready, judged) = judge_all(ctx, goal)?;
     round.written = outcome == Outcome::Settled;
+    let is_left_to_owner = |it: &Blocker| matches!(it, Blocker::LeftToOwner { .. });
+    let is_updated =
+        health.done || !judged.blockers.is_empty() && judged.blockers.iter().all(is_left_to_owner);
+    let has_failed = ctx.allows().verifies && judged.blockers.iter().any(Blocker::is_failure);
+    let pods = match outcome {
+        Outcome::Settled if is_updated => Pods::Updated,
+        Outcome::Settled | Outcome::Deferred if has_unready && !has_failed => Pods::Unready,
+        _ => Pods::OnTheirWay,
+    };
+    let after = hooks::after(ctx, goal, pods)?;
     round.progress += health.progress;
     round.health = Some(health);
     if round.written {
         step += Update::Fingerprints(fingerprints_in_use(ctx, &round.desired_state)).into();
     }
-    Ok((round, step.and(judged)))
+    Ok((round, step.and(judged).and(after)))
 }
 
 /// Goes as far as the first stage that has something to write.
@@ -83,23 +100,30 @@ fn apply_stages(
     desired_state: &DesiredState,
     checks_images: bool,
 ) -> Fact<Step> {
-    let mut step = rollback::clear_the_way(ctx, goal, desired_state)?;
+    let mut step =
+        rollback::clear_the_way(ctx, goal, desired_state)?.and(hooks::clean_up(ctx, goal)?);
     if step.outcome == Outcome::Writing {
         return Ok(step);
     }
     step.outcome = Outcome::Settled;
-    let is_open = |step: &Step| {
-        ctx.allows().advances && (step.outcome != Outcome::Blocked || ctx.allows().skips_blocked)
+    let is_open = |step: &Step, stage| {
+        let awaits_hooks = stage >= Stage::Accounts && hooks::come_first(ctx);
+        ctx.allows().advances
+            && !awaits_hooks
+            && (step.outcome != Outcome::Blocked || ctx.allows().skips_blocked)
     };
     for stage in Stage::ALL {
-        if is_open(&step) {
+        if stage == Stage::Accounts && is_open(&step, Stage::Crds) {
+            step += hooks::before(ctx, goal)?;
+        }
+        if is_open(&step, stage) {
             step += prepare(ctx, goal, stage, checks_images)?;
         }
-        if step.outcome == Outcome::Writing {
+        if step.outcome == Outcome::Writing || step.changes_course() {
             break;
         }
         let (open, in_stage) = (
-            is_open(&step),
+            is_open(&step, stage),
             desired_state.values().filter(|it| it.stage == stage),
         );
         step += Step::all(in_stage.map(|it| turn::take(ctx, goal, it, open)))?;
@@ -138,8 +162,23 @@ pub fn judge(ctx: &Context, goal: &Revision, workload: &Manifest, read: Read) ->
     }
 }
 
-/// The health of all workloads together, and the step that it calls for.
-fn judge_all(ctx: &Context, goal: &Revision) -> Fact<(Health, Step)> {
+/// Whether a workload is written, and none of its new pods has turned Ready.
+fn is_unready(ctx: &Context, goal: &Revision, workload: &Manifest, health: &Health) -> bool {
+    let is_down = |uid| {
+        matches!(
+            health.unhealthy.get(uid),
+            Some(PodState::Starting | PodState::Crashing)
+        )
+    };
+    let has_pods = !health.new_pods.is_empty() || ctx.status.current.is_none();
+    !health.done
+        && has_pods
+        && health.new_pods.iter().all(is_down)
+        && ctx.live_at(goal, workload).is_some()
+}
+
+/// The health of all workloads together, whether one is unready, and the step that it calls for.
+fn judge_all(ctx: &Context, goal: &Revision) -> Fact<(Health, bool, Step)> {
     let judge_each = |read| all(goal.workloads().map(|it| judge(ctx, goal, it, read)));
     let mut healths = judge_each(Read::Watched)?;
     // The soak may be the last step, and an upgrade that has ended is never rolled back.
@@ -147,6 +186,10 @@ fn judge_all(ctx: &Context, goal: &Revision) -> Fact<(Health, Step)> {
         healths = judge_each(Read::Afresh)?;
     }
     let mut total = Health::settled();
+    let has_unready = goal
+        .workloads()
+        .zip(&healths)
+        .any(|(it, health)| is_unready(ctx, goal, it, health));
     for (workload, mut health) in goal.workloads().zip(healths) {
         // The others' pods are only read now and then, which would set a mark that is never reached again.
         if ctx.status.current.is_some() && !ctx.is_changing(goal, &workload.key) {
@@ -162,7 +205,7 @@ fn judge_all(ctx: &Context, goal: &Revision) -> Fact<(Health, Step)> {
     }
     .and(ctx.attempt_all(mem::take(&mut total.writes)))
     .and(Update::DaemonSets(mem::take(&mut total.daemon_sets)));
-    Ok((total, step))
+    Ok((total, has_unready, step))
 }
 
 fn fingerprints_in_use(ctx: &Context, desired_state: &DesiredState) -> HashSet<Fingerprint> {

@@ -2,6 +2,7 @@
 
 pub mod converge;
 pub mod dependencies;
+mod hooks;
 pub mod revisions;
 mod rollback;
 mod rollout;
@@ -21,7 +22,7 @@ use crate::{
     daemonset,
     model::revision::Revision,
     preflight::pull,
-    removal::handover,
+    removal::{handover, packed},
 };
 
 /// All that a plan has decided, before it is put into conditions.
@@ -92,7 +93,7 @@ fn reconcile<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
     let (ctx, advanced) = rollout::advance(ctx, selected.pull_pods.is_some())?;
     let mut step = selected.and(advanced);
     if !undecided {
-        step += pull::clean_up(&ctx, step.pull_pods.as_ref())?;
+        step += pull::clean_up(&ctx, step.pull_pods.as_ref())?.and(packed::collect(&ctx)?);
     }
     Ok(Decision {
         withheld,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use holdfast_crds::RevisionRef;
+use holdfast_crds::{RevisionRef, Source};
 
 use super::dependencies;
 use crate::{
@@ -66,11 +66,7 @@ fn consider(ctx: &Context) -> Fact<Selection> {
         return Ok(accept(ctx, Step::none()));
     }
     // An outgoing operator would read its own bundle as a change, and put its version back (P1).
-    let from_image = ctx
-        .spec
-        .sources
-        .iter()
-        .any(|source| source.bundle.is_some());
+    let from_image = ctx.spec.sources.iter().any(is_in_image);
     if from_image && !ctx.facts.replica_is_current()? {
         return Ok(undecided(
             ctx,
@@ -83,6 +79,10 @@ fn consider(ctx: &Context) -> Fact<Selection> {
         Some(Request::Revert) => revert(ctx, &wanted),
         _ => start(ctx, &wanted),
     }
+}
+
+pub fn is_in_image(source: &Source) -> bool {
+    source.bundle.is_some() || source.helm.as_ref().is_some_and(|it| it.bundle.is_some())
 }
 
 fn revert(ctx: &Context, wanted: &Revision) -> Fact<Selection> {
@@ -144,6 +144,7 @@ fn start(ctx: &Context, wanted: &Revision) -> Fact<Selection> {
         warnings: report.warnings,
         is_checked: subjects.late.is_empty() && !report.checks_pods_later,
         since: report.under_way_since,
+        hooks: report.hooks,
     });
     Ok(accept(ctx, step.and(job::run_failed_again(ctx))))
 }

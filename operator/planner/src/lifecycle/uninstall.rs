@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use holdfast_crds::{DeletionPolicy, Held};
 
-use super::{Decision, converge, revisions};
+use super::{Decision, converge, hooks::uninstall as hooks, revisions};
 use crate::{
     Age, Blocker, Cascade, Fact, Unknown, all,
     context::{Context, LISTED, Step, Update, inventory},
@@ -85,10 +85,43 @@ pub fn decide<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
         objects.extend(generated.values().filter(is_ours).cloned());
     }
     let held = held_for_volumes(ctx, &objects, removal)?;
-    match held.is_empty() {
-        true => remove_in_order(ctx, objects, removal),
-        false => Ok(Decision::of(ctx, hold(held).and(keep_running(ctx)?))),
+    if !held.is_empty() {
+        return Ok(Decision::of(ctx, hold(held).and(keep_running(ctx)?)));
     }
+    if hooks::are_to_begin(ctx) {
+        let held = holds(ctx, &objects, removal)?;
+        let step = if held.is_empty() {
+            hooks::begin(ctx)?
+        } else {
+            hold(held)
+        };
+        let repairs = if step.changes_course() {
+            Step::none()
+        } else {
+            keep_running(ctx)?
+        };
+        return Ok(Decision::of(ctx, step.and(repairs)));
+    }
+    if let Some(step) = hooks::before(ctx)? {
+        return Ok(Decision::of(ctx, step));
+    }
+    objects.retain(|live| !hooks::need(ctx, live));
+    remove_in_order(ctx, objects, removal)
+}
+
+/// The objects that the guard holds, each with its user.
+fn holds<'a>(
+    ctx: &Context,
+    objects: impl IntoIterator<Item = &'a Arc<Live>>,
+    removal: Removal,
+) -> Fact<Vec<(ObjectKey, String)>> {
+    let judged = all(objects.into_iter().map(|live| {
+        Ok(match removal::judge(ctx, live, removal)? {
+            Verdict::Hold(by) => Some((live.key.clone(), by)),
+            _ => None,
+        })
+    }))?;
+    Ok(judged.into_iter().flatten().collect())
 }
 
 fn remove_in_order<'a>(
@@ -120,6 +153,10 @@ fn remove_in_order<'a>(
         }
     }
 
+    if let Some(hook) = hooks::after(ctx)? {
+        return Ok(Decision::of(ctx, step.and(hook)));
+    }
+
     // What stays is told in the status and in an Event before the Installation goes.
     kept.truncate(LISTED);
     step.notes.extend(
@@ -142,15 +179,10 @@ fn held_for_volumes(
     objects: &[Arc<Live>],
     removal: Removal,
 ) -> Fact<Vec<(ObjectKey, String)>> {
-    let mut held = Vec::new();
-    for live in objects
+    let drivers = objects
         .iter()
-        .filter(|live| live.key.class() == Kind::CSIDriver)
-    {
-        if let Verdict::Hold(by) = removal::judge(ctx, live, removal)? {
-            held.push((live.key.clone(), by));
-        }
-    }
+        .filter(|live| live.key.class() == Kind::CSIDriver);
+    let mut held = holds(ctx, drivers, removal)?;
     for live in objects
         .iter()
         .filter(|live| live.key.class().is_workload() && !live.deleting)
@@ -204,7 +236,7 @@ fn operator_is_being_removed(ctx: &Context) -> Fact<bool> {
 fn keep_running(ctx: &Context) -> Fact<Step> {
     match ctx
         .goal()
-        .filter(|_| ctx.status.rollout.is_none() && !ctx.spec.suspend)
+        .filter(|_| ctx.status.rollout.is_none() && !ctx.spec.suspend && !hooks::have_begun(ctx))
     {
         Some(goal) => Ok(converge::round(ctx, &goal, false)?.1.best_effort()),
         None => Ok(Step::none()),

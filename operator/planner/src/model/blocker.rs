@@ -91,6 +91,10 @@ pub enum Blocker {
 
     #[error("{key} is in use by {by}")]
     InUse { key: ObjectKey, by: String },
+    #[error(
+        "{0}; run `holdfast retry` to go on, or set deletionPolicy: Orphan to leave the add-on as it is"
+    )]
+    DeleteHooks(String),
 }
 
 impl Blocker {
@@ -150,6 +154,7 @@ impl Blocker {
             Self::LeftToOwner { .. } => Reason::AwaitingOwner,
             Self::AwaitingPromotion { .. } => Reason::AwaitingPromotion,
             Self::InUse { .. } => Reason::InUse,
+            Self::DeleteHooks(_) => Reason::AwaitingRetry,
             _ => return None,
         })
     }

@@ -23,6 +23,8 @@ pub const VOIDED: &str = "holdfast.dev/voided";
 pub const ROLLING: &str = "holdfast.dev/rolling";
 /// Label: the Installation for which a pod checks that images pull.
 pub const PULL_CHECK: &str = "holdfast.dev/pull-check";
+/// Label: the run of hooks that made an object, and its place in that run.
+pub const HOOK: &str = "holdfast.dev/hook";
 /// Label: the Installation for which a Secret was generated.
 pub const GENERATED: &str = "holdfast.dev/generated";
 /// Label: the UID of the Installation whose revision a Secret stores.

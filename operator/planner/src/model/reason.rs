@@ -10,6 +10,7 @@ pub enum Reason {
     AwaitingOwner,
     Suspended,
     Uninstalling,
+    AwaitingRetry,
 
     InvalidSource,
     SourceUnavailable,
@@ -55,7 +56,13 @@ impl Reason {
         use Reason::*;
         matches!(
             self,
-            RevisionUnreadable | RolledBack | Halted | RollbackFailed | InstallFailed | SecretLost
+            AwaitingRetry
+                | RevisionUnreadable
+                | RolledBack
+                | Halted
+                | RollbackFailed
+                | InstallFailed
+                | SecretLost
         )
     }
 }

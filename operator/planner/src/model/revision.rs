@@ -1,21 +1,27 @@
 //! A revision: the objects of one release, as they are to be in this cluster.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
+use holdfast_crds::{ChartRef, HookEvent};
+
+use k8s_openapi::ByteString;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::model::{
     digest::Digest,
-    object::{Manifest, ObjectKey, hooks},
+    object::{Kind, Manifest, ObjectKey, hooks},
 };
 
 #[derive(Clone, Debug)]
 pub struct Revision {
-    /// Covers the objects, the hooks and the ignored fields. The same digest means no upgrade.
+    /// Covers the objects, the hooks, the ignored fields and what charts were rendered from. The same digest means no upgrade.
     pub digest: Digest,
     pub objects: BTreeMap<ObjectKey, Manifest>,
-    /// A chart's delete, rollback and test hooks, which are stored and never installed.
+    /// Helm's hooks, which are run at their events and are never repaired.
     pub hooks: Vec<Manifest>,
     /// JSON pointers to the fields that are set on create and then left alone.
     pub ignored: BTreeMap<ObjectKey, BTreeSet<String>>,
@@ -29,6 +35,30 @@ pub struct Revision {
     pub budgeted: BTreeSet<ObjectKey>,
     /// What others had added and this revision takes over or removes. It is outside the digest too.
     pub displaced: BTreeMap<ObjectKey, Vec<Displaced>>,
+    pub renders: Vec<Render>,
+}
+
+/// What Helm has made of a chart, before any customization. It is kept, as a second render would give
+/// new random values.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Render {
+    pub chart: ChartRef,
+    /// A digest of the chart's place, its values and the release's name.
+    pub inputs: String,
+    /// The digest of the chart's archive.
+    pub archive: String,
+    /// Whether it is the manifest of a release that Helm has installed.
+    pub is_helms_own: bool,
+    /// A gzipped stream of objects.
+    pub objects: Arc<ByteString>,
+}
+
+/// Leaves the objects out, as they may be Secrets.
+impl std::fmt::Debug for Render {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:?} from {}", self.chart, self.inputs)
+    }
 }
 
 /// Fields of one manager's, as they were before a revision.
@@ -51,8 +81,8 @@ impl Revision {
         manifests: impl IntoIterator<Item = Manifest>,
         ignored: BTreeMap<ObjectKey, BTreeSet<String>>,
     ) -> Self {
-        let (hooks, objects): (Vec<_>, Vec<_>) = (manifests.into_iter())
-            .partition(|manifest| hooks::never_installed(manifest.body()).is_some());
+        let (hooks, objects): (Vec<_>, Vec<_>) =
+            (manifests.into_iter()).partition(|manifest| hooks::is_hook(manifest.body()));
         let objects: BTreeMap<_, _> = objects.into_iter().map(|o| (o.key.clone(), o)).collect();
         let mut all: Vec<_> = objects.values().chain(&hooks).collect();
         all.sort_by_key(|manifest| &manifest.key);
@@ -66,10 +96,70 @@ impl Revision {
             recreate_by_default: BTreeSet::new(),
             budgeted: BTreeSet::new(),
             displaced: BTreeMap::new(),
+            renders: Vec::new(),
         }
     }
 
-    /// Names the hooks, if there are any.
+    /// Other values are another revision, even if they change no object, so that their render is stored.
+    pub fn rendered_from(mut self, renders: Vec<Render>) -> Self {
+        if !renders.is_empty() {
+            let inputs = Vec::from_iter(renders.iter().map(|it| &it.inputs));
+            self.digest = Digest::of(&(self.digest, inputs));
+        }
+        Self { renders, ..self }
+    }
+
+    /// In Helm's order: by weight, by name, and then what a pod needs before the pod.
+    pub fn hooks_for(&self, event: HookEvent) -> Vec<&Manifest> {
+        const KINDS: [Kind; 8] = [
+            Kind::NetworkPolicy,
+            Kind::ServiceAccount,
+            Kind::Secret,
+            Kind::ConfigMap,
+            Kind::ClusterRole,
+            Kind::ClusterRoleBinding,
+            Kind::Role,
+            Kind::RoleBinding,
+        ];
+        let mut hooks = Vec::from_iter(
+            self.hooks
+                .iter()
+                .filter(|it| hooks::events(it.body()).contains(&event)),
+        );
+        hooks.sort_by_key(|hook| {
+            let kind = hook.key.class();
+            let rank = KINDS
+                .iter()
+                .position(|it| *it == kind)
+                .unwrap_or(KINDS.len());
+            (
+                hooks::weight(hook.body()),
+                &hook.key.name,
+                rank,
+                kind.pod_spec().is_some(),
+            )
+        });
+        hooks
+    }
+
+    /// The objects, and the hooks that have an event to run at.
+    pub fn written(&self) -> impl Iterator<Item = &Manifest> + Clone {
+        let hooks = self
+            .hooks
+            .iter()
+            .filter(|it| !hooks::events(it.body()).is_empty());
+        self.manifests().chain(hooks)
+    }
+
+    /// Whether it has hooks for this event, or for the one that follows it.
+    pub fn has_hooks(&self, event: HookEvent) -> bool {
+        [Some(event), hooks::after(event)]
+            .into_iter()
+            .flatten()
+            .any(|it| !self.hooks_for(it).is_empty())
+    }
+
+    /// Names the hooks that no install or upgrade runs.
     pub fn warning(&self) -> Option<String> {
         let named = self.hooks.iter().filter_map(|hook| {
             Some(format!(

@@ -3,10 +3,15 @@
 use std::fmt::Display;
 
 const FROM_APISERVER: &str = "apiserver: ";
+const FROM_HOOK: &str = "hook: ";
 const FROM_PREFLIGHT: &str = "preflight: ";
 
 pub fn from_apiserver(warning: impl Display) -> String {
     format!("{FROM_APISERVER}{warning}")
+}
+
+pub fn from_hook(warning: impl Display) -> String {
+    format!("{FROM_HOOK}{warning}")
 }
 
 pub fn from_preflight(warning: impl Display) -> String {
@@ -20,7 +25,7 @@ pub fn is_about_the_revision(warning: &str) -> bool {
 
 /// For `holdfast plan`, all of whose warnings are about one revision.
 pub fn without_origin(warning: &str) -> &str {
-    let origins = [FROM_APISERVER, FROM_PREFLIGHT];
+    let origins = [FROM_APISERVER, FROM_HOOK, FROM_PREFLIGHT];
     origins
         .iter()
         .find_map(|it| warning.strip_prefix(it))

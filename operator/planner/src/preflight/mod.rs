@@ -3,6 +3,7 @@
 mod dry_run;
 pub mod empty_files;
 mod existing;
+pub mod hooks;
 mod omissions;
 mod pod_trials;
 pub mod pull;
@@ -14,7 +15,7 @@ mod rights;
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use holdfast_crds::{Needed, Replace};
+use holdfast_crds::{HookEvent, Needed, Replace};
 use jiff::{SignedDuration, Timestamp};
 
 use self::{dry_run::Trial, existing::Existing, omissions::Omission, pull::PullResult};
@@ -53,6 +54,8 @@ pub struct Report {
     pub checks_pods_later: bool,
     /// When this revision's rollout began, if it did before the status was lost.
     pub under_way_since: Option<Timestamp>,
+    /// The event of the first hooks that it runs.
+    pub hooks: Option<HookEvent>,
 }
 
 pub fn check(ctx: &Context, wanted: &Revision) -> Fact<Report> {
@@ -75,7 +78,17 @@ pub fn check(ctx: &Context, wanted: &Revision) -> Fact<Report> {
         .next()
         .map(|(_, revision)| revision.clone());
     let base = baseline.clone().map(Arc::new).or(ctx.current()).or(newest);
+    let running = baseline
+        .as_ref()
+        .or(base.as_deref().filter(|_| ctx.status.current.is_some()));
+    let event = hooks::event(
+        ctx,
+        wanted,
+        running,
+        &Vec::from_iter(adopted.iter().map(|(it, _)| *it)),
+    );
     let mut report = Report {
+        hooks: event,
         revision: config::marked(ctx, wanted, base.as_deref()),
         baseline,
         objections: secret::objections(ctx)?,
@@ -152,6 +165,9 @@ pub fn check(ctx: &Context, wanted: &Revision) -> Fact<Report> {
     }
     report.findings.extend(schemas?.into_iter().flatten());
     report.findings.extend(coverage::renamed(ctx, wanted));
+    let (objections, findings) = hooks::check(ctx, wanted, event)?;
+    report.objections.extend(objections);
+    report.findings.extend(findings);
     let pods = pods?.unwrap_or_default();
     let own = pods
         .findings

@@ -9,7 +9,7 @@ use crate::{
     context::Context,
     kinds::secret,
     model::{
-        object::{Kind, Manifest, ObjectKey, json::Json, references},
+        object::{Kind, Manifest, ObjectKey, hooks, json::Json, references},
         revision::Revision,
     },
 };
@@ -57,7 +57,7 @@ pub fn lacking(ctx: &Context, revision: &Revision, workload: &Manifest) -> Fact<
     )))
 }
 
-/// Whether something in the revision may create an object once it is installed: a Job, a custom
+/// Whether something in the revision may create an object once it is installed: a hook, a Job, a custom
 /// resource, a Service that asks for a certificate, or another workload that has the right to.
 pub fn could_make(revision: &Revision, user: &Manifest, object: &ObjectKey) -> bool {
     let resource = format!("{}s", object.kind.to_lowercase());
@@ -69,17 +69,25 @@ pub fn could_make(revision: &Revision, user: &Manifest, object: &ObjectKey) -> b
         rules.any(|rule| allows(rule, "/resources", &resource) && allows(rule, "/verbs", "create"))
     };
     let has_another = revision.workloads().any(|it| it.key != user.key);
-    revision
-        .manifests()
-        .filter(|it| it.key != user.key)
-        .any(|it| match it.key.class() {
-            Kind::Job | Kind::CronJob => true,
-            Kind::Service => it
-                .body()
-                .strings("/metadata/annotations")
-                .values()
-                .any(|it| *it == object.name),
-            kind if kind.is_role() => has_another && may_create(it),
-            _ => it.key.is_custom(),
-        })
+    let hooks = revision
+        .hooks
+        .iter()
+        .filter(|it| hooks::installs(it.body()));
+    hooks
+        .clone()
+        .any(|it| it.key == *object || it.key.class() == Kind::Pod)
+        || revision
+            .manifests()
+            .chain(hooks)
+            .filter(|it| it.key != user.key)
+            .any(|it| match it.key.class() {
+                Kind::Job | Kind::CronJob => true,
+                Kind::Service => it
+                    .body()
+                    .strings("/metadata/annotations")
+                    .values()
+                    .any(|it| *it == object.name),
+                kind if kind.is_role() => has_another && may_create(it),
+                _ => it.key.is_custom(),
+            })
 }

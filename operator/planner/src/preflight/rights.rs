@@ -37,7 +37,7 @@ pub fn missing(ctx: &Context, revision: &Revision) -> Fact<Missing> {
             (key.clone(), right)
         }));
     };
-    for manifest in revision.manifests() {
+    for manifest in revision.written() {
         let (key, kind) = (&manifest.key, manifest.key.class());
         // A Namespace is only written if it is missing, and then the dry run tells.
         let Some(plural) = plural(ctx, revision, manifest)?.filter(|_| kind != Kind::Namespace)

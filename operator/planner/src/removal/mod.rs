@@ -3,6 +3,7 @@
 mod dependents;
 mod guard;
 pub mod handover;
+pub mod packed;
 pub mod predecessor;
 pub mod prune;
 mod purge;

@@ -220,7 +220,7 @@ fn schemas_needed(ctx: &Context, goal: &Revision) -> Fact<(Needed, Step, Vec<Hel
 fn kinds_in_use(ctx: &Context, goal: &Revision) -> Vec<KindRef> {
     let left = ctx.prune_candidates(|key| goal.objects.contains_key(key));
     let kinds = goal
-        .manifests()
+        .written()
         .map(Manifest::kind_ref)
         .chain(left.iter().map(|live| live.kind_ref()));
     Vec::from_iter(BTreeSet::from_iter(kinds))

@@ -15,6 +15,7 @@ fn noise(seed: u8, size: usize) -> String {
 
 fn pack(objects: &[Value]) -> anyhow::Result<Vec<Value>> {
     let pack = Pack {
+        with: None,
         name: "csi".into(),
         paths: Vec::new(),
         namespace: None,

@@ -3,8 +3,10 @@
 use holdfast_planner::{Change, Effect, Preview};
 use serde::Serialize;
 
-use super::diff;
-use crate::cli::output::{self, BAD, BOLD, BUSY, Exit, FAINT, GOOD, Line, NOTE, PLAIN};
+use crate::cli::{
+    diff,
+    output::{self, BAD, BOLD, BUSY, Exit, FAINT, GOOD, Line, NOTE, PLAIN},
+};
 
 /// The pods that are named for one step. `-o json` has them all.
 const PODS: usize = 10;
@@ -35,6 +37,8 @@ struct Step {
     pods: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     held_by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    event: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     kept_as: Option<String>,
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -122,6 +126,7 @@ impl Step {
             object: change.key.to_string(),
             pods: change.pods.clone(),
             held_by: change.held_by.clone(),
+            event: change.event.clone(),
             kept_as: change.kept_as.clone(),
             diff: diff.unwrap_or_default(),
         }
@@ -147,7 +152,7 @@ impl Step {
 
     fn rows(&self) -> Vec<[Line; 4]> {
         let (style, fate) = match self.action {
-            Effect::Create | Effect::Generate => (GOOD, "restarts"),
+            Effect::Create | Effect::Generate | Effect::Run => (GOOD, "restarts"),
             Effect::Adopt | Effect::Update => (BUSY, "restarts"),
             Effect::Replace => (BAD, "restarts"),
             Effect::Prune => (BAD, "stops"),
@@ -155,6 +160,10 @@ impl Step {
         };
         let mut effects = Vec::from_iter(match self.action {
             Effect::Replace => Some("is deleted and created again".into()),
+            Effect::Run => self
+                .event
+                .as_ref()
+                .map(|event| format!("is a {event} hook")),
             Effect::Keep => self
                 .kept_as
                 .as_deref()

@@ -72,7 +72,12 @@ impl Store {
                 let mut keys = self.objects.keys().cloned();
                 let data =
                     keys.find(|it| [CUSTOM_KIND.1, "PersistentVolumeClaim"].contains(&&*it.kind));
-                match data {
+                // In an uninstall it does what it is for, which Holdfast cannot see.
+                let is_uninstall = self
+                    .all(Kind::Installation)
+                    .iter()
+                    .any(|it| is_deleting(it));
+                match data.filter(|_| !is_uninstall) {
                     Some(data) => self.remove(&data),
                     None => self.finish(&key, "Succeeded"),
                 }

@@ -1,8 +1,10 @@
 //! The annotations by which a chart says when an object is to exist.
 
-use serde_json::Value;
+use holdfast_crds::HookEvent;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
-use super::json::Json;
+use super::{Kind, ObjectKey, json::Json};
 
 const HOOKS: [&str; 2] = [
     "/metadata/annotations/helm.sh~1hook",
@@ -32,6 +34,81 @@ pub fn never_installed(object: &Value) -> Option<String> {
         .iter()
         .any(|event| INSTALLING.contains(&event.as_str()));
     (!events.is_empty() && !installs).then(|| events.join(","))
+}
+
+fn listed(object: &Value, annotation: &str) -> Vec<String> {
+    let list = object["metadata"]["annotations"][annotation]
+        .text("")
+        .split(',');
+    list.map(|it| it.trim().to_ascii_lowercase())
+        .filter(|it| !it.is_empty())
+        .collect()
+}
+
+/// The events of Helm's at which it runs.
+pub fn events(object: &Value) -> Vec<HookEvent> {
+    let names = listed(object, "helm.sh/hook").into_iter();
+    names
+        .filter_map(|it| HookEvent::deserialize(Value::from(it)).ok())
+        .collect()
+}
+
+/// The `post-` event of a `pre-` one.
+pub fn after(event: HookEvent) -> Option<HookEvent> {
+    match event {
+        HookEvent::PreInstall => Some(HookEvent::PostInstall),
+        HookEvent::PreUpgrade => Some(HookEvent::PostUpgrade),
+        HookEvent::PreRollback => Some(HookEvent::PostRollback),
+        HookEvent::PreDelete => Some(HookEvent::PostDelete),
+        _ => None,
+    }
+}
+
+pub fn name_of(event: HookEvent) -> String {
+    json!(event).text("").into()
+}
+
+/// Whether it runs in an install or an upgrade.
+pub fn installs(object: &Value) -> bool {
+    never_installed(object).is_none() && !events(object).is_empty()
+}
+
+/// Whether it is a hook, and no object of the add-on. A CRD or a Namespace comes before all hooks anyway,
+/// and is never deleted, so it is upgraded and repaired like any other.
+pub fn is_hook(object: &Value) -> bool {
+    let comes_first = || {
+        matches!(
+            ObjectKey::of(object).class(),
+            Kind::CustomResourceDefinition | Kind::Namespace
+        )
+    };
+    never_installed(object).is_some() || installs(object) && !comes_first()
+}
+
+/// The hooks of an event run in the order of their weights.
+pub fn weight(object: &Value) -> i64 {
+    object
+        .text("/metadata/annotations/helm.sh~1hook-weight")
+        .parse()
+        .unwrap_or(0)
+}
+
+#[derive(Clone, Copy)]
+pub enum Deleted {
+    BeforeCreation,
+    OnSuccess,
+    OnFailure,
+}
+
+/// By its `helm.sh/hook-delete-policy`.
+pub fn is_deleted(object: &Value, when: Deleted) -> bool {
+    let policies = listed(object, "helm.sh/hook-delete-policy");
+    let has = |policy: &str| policies.iter().any(|it| it == policy);
+    match when {
+        Deleted::BeforeCreation => policies.is_empty() || has("before-hook-creation"),
+        Deleted::OnSuccess => has("hook-succeeded"),
+        Deleted::OnFailure => has("hook-failed"),
+    }
 }
 
 /// Whether it has `helm.sh/resource-policy: keep`.

@@ -2,6 +2,7 @@
 
 mod dependencies;
 mod failure;
+mod hooks;
 mod install;
 mod lost_state;
 mod sources;

@@ -46,6 +46,7 @@ pub struct Pod {
     /// Whether it has been Ready, and no longer is.
     pub relapsed: bool,
     pub finished: bool,
+    pub succeeded: bool,
     /// Since when it has been Ready with no container starting, if it is.
     pub up_since: Option<Timestamp>,
     /// When it last became Ready, or ceased to be.
@@ -151,6 +152,7 @@ impl Pod {
                 .map(|(up, started)| up.duration_since(started)),
             relapsed: !is_up && started.is_some() && turned > started,
             finished,
+            succeeded: status.phase == "Succeeded",
             up_since: up_since.map(shifted),
             turned: turned.map(shifted),
             restarts,

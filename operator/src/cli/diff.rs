@@ -39,6 +39,15 @@ pub fn unified(before: Option<&Manifest>, after: &Manifest, known: bool) -> Stri
     diff.unified_diff().to_string()
 }
 
+/// A manifest as it may be shown.
+pub fn masked(manifest: &Manifest) -> Value {
+    let mut body = manifest.body().clone();
+    if manifest.key.class() == Kind::Secret {
+        mask("", &mut body, &Value::Null, "");
+    }
+    body
+}
+
 /// As `kubectl diff` does, this shows which keys change, and nothing of their values.
 /// Annotations are masked too, as installers keep a copy of the whole object in one.
 fn mask(at: &str, value: &mut Value, other: &Value, changed: &str) {

@@ -1,0 +1,3 @@
+tag: v1
+hookTag: v1
+greeting: hello

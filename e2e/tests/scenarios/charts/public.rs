@@ -1,0 +1,211 @@
+//! Real charts, beside Helm on a second cluster: the same objects, and the same hooks in the same order.
+//!
+//! `HOLDFAST_CHARTS` names a folder with one folder for each chart: `old.tgz`, `new.tgz` and `values.yaml`.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    env, fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use futures::{StreamExt, stream};
+use holdfast_e2e::{condition, documents, eventually_within, is_current, skip_by_choice};
+
+use super::*;
+
+const PATIENCE: Duration = Duration::from_secs(240);
+/// What the cluster, chance or either tool decides, by the name of its field.
+const NOT_COMPARED: [&str; 22] = [
+    "app.kubernetes.io/managed-by",
+    "batch.kubernetes.io/controller-uid",
+    "caBundle",
+    "checksum/",
+    "clusterIP",
+    "controller-uid",
+    "creationTimestamp",
+    "deployment.kubernetes.io/revision",
+    "deprecated.daemonset.template.generation",
+    "generation",
+    "healthCheckNodePort",
+    "holdfast.dev/",
+    "install_id",
+    "install_time",
+    "managedFields",
+    "meta.helm.sh/",
+    "nodePort",
+    "resourceVersion",
+    "status",
+    "strategy",
+    "uid",
+    "matchConditions",
+];
+
+#[tokio::test]
+async fn each_installs_upgrades_and_uninstalls_as_under_helm() {
+    let Some(root) = env::var_os("HOLDFAST_CHARTS") else {
+        return skip_by_choice("HOLDFAST_CHARTS names no folder of charts").unwrap_or(());
+    };
+    let chosen = env::var("HOLDFAST_ADDONS").ok();
+    let mut folders = Vec::from_iter(
+        fs::read_dir(root)
+            .unwrap()
+            .map(|it| it.unwrap().path())
+            .filter(|it| it.is_dir()),
+    );
+    folders.retain(|it| {
+        chosen
+            .as_ref()
+            .is_none_or(|names| names.split(',').any(|name| it.ends_with(name)))
+    });
+    folders.sort();
+    assert!(!folders.is_empty());
+    let trials = folders
+        .into_iter()
+        .map(|it| failure(it.display().to_string(), compare(it)));
+    assert_none_failed(stream::iter(trials).buffer_unordered(2).collect().await);
+}
+
+async fn compare(folder: PathBuf) {
+    let name = folder.file_name().unwrap().to_str().unwrap();
+    let cluster = || Cluster::builder().nodes(2).without_webhooks().start();
+    let (ours, theirs) = tokio::join!(cluster(), cluster());
+    let _operator = ours
+        .operator()
+        .bundle_dir(&ours.dir().join("bundles"))
+        .start()
+        .await;
+    let (values, installation) = (folder.join("values.yaml"), ours.installation(name));
+    let helm = async |args: &[&str]| {
+        theirs
+            .program("helm")
+            .await
+            .args(args)
+            .args(["--namespace", name])
+            .success()
+            .await
+    };
+    let (mut hooks, marks) = (BTreeSet::new(), (ours.mark().await, theirs.mark().await));
+
+    for release in ["old", "new"] {
+        let archive = folder.join(format!("{release}.tgz"));
+        ours.write_file(
+            &format!("bundles/{release}/chart.tgz"),
+            fs::read(&archive).unwrap(),
+        );
+        let chart = json!({"bundle": {"name": release}, "values": documents(&fs::read_to_string(&values).unwrap()).pop()});
+        let install = [
+            "upgrade",
+            "--install",
+            name,
+            text_of(&archive),
+            "--create-namespace",
+            "--values",
+            text_of(&values),
+        ];
+        tokio::join!(
+            helm(&install),
+            ask_for(&installation, json!({"helm": chart}))
+        );
+        settle(&ours, name).await;
+        let manifest = helm(&["get", "manifest", name]).await;
+        let (found, expected) = (
+            live(&ours, name, &manifest).await,
+            live(&theirs, name, &manifest).await,
+        );
+        let differing = Vec::from_iter(
+            expected
+                .iter()
+                .filter(|(at, it)| found.get(*at) != Some(it))
+                .map(|(at, it)| format!("{at}: {it}, not {:?}", found.get(at))),
+        );
+        let added = Vec::from_iter(found.keys().filter(|at| !expected.contains_key(*at)));
+        assert!(
+            differing.is_empty() && added.is_empty(),
+            "{name} {release}: {differing:#?}, and added {added:#?}"
+        );
+        hooks.extend(
+            documents(&helm(&["get", "hooks", name]).await)
+                .iter()
+                .map(|it| text(&it["metadata"]["name"]).to_string()),
+        );
+    }
+    let uninstall = ["uninstall", name];
+    tokio::join!(helm(&uninstall), installation.uninstall("Delete"));
+
+    let run = async |cluster, mark, user| {
+        let mut created = created(cluster, mark, user, name).await;
+        created.retain(|it| hooks.iter().any(|hook| it.ends_with(&format!("/{hook}"))));
+        created
+    };
+    let (found, expected) = (
+        run(&ours, marks.0, "operator-").await,
+        run(&theirs, marks.1, "admin").await,
+    );
+    assert_eq!(found, expected, "the hooks of {name}");
+    println!(
+        "{name}: the same objects, and {} hooks in the same order",
+        found.len()
+    );
+}
+
+fn text_of(path: &Path) -> &str {
+    path.to_str().unwrap()
+}
+
+async fn settle(cluster: &Cluster, name: &str) {
+    let stalled = eventually_within(PATIENCE, &format!("{name} to be Ready"), async || {
+        let it = cluster.get("Installation", name).await;
+        let is = |kind| is_current(&it) && condition(&it, kind)["status"] == "True";
+        holds(is("Ready") || is("Stalled"), condition(&it, "Ready"))?;
+        Ok(is("Stalled").then(|| condition(&it, "Stalled").clone()))
+    })
+    .await;
+    assert_eq!(stalled, None, "{name}");
+}
+
+/// Every field of the live objects that a manifest names. Of a Secret, only the keys count.
+async fn live(cluster: &Cluster, namespace: &str, manifest: &str) -> BTreeMap<String, Value> {
+    fn flatten(at: String, value: &Value, fields: &mut BTreeMap<String, Value>) {
+        match value {
+            Value::Object(map) => {
+                for (name, it) in map
+                    .iter()
+                    .filter(|(name, _)| !NOT_COMPARED.iter().any(|it| name.starts_with(it)))
+                {
+                    flatten(format!("{at}/{name}"), it, fields);
+                }
+            }
+            Value::Array(list) => (0..)
+                .zip(list)
+                .for_each(|(index, it)| flatten(format!("{at}/{index}"), it, fields)),
+            _ if at.starts_with("Secret ") && at.contains("/data/") => {
+                drop(fields.insert(at, Value::Null))
+            }
+            _ => drop(fields.insert(at, value.clone())),
+        }
+    }
+    cluster
+        .kubectl(&[
+            "config",
+            "set-context",
+            "--current",
+            "--namespace",
+            namespace,
+        ])
+        .await;
+    let get = cluster
+        .program("kubectl")
+        .await
+        .args(["get", "--filename=-", "-ojsonpath={.items}"]);
+    let objects: Vec<Value> = serde_json::from_str(&get.stdin(manifest).success().await).unwrap();
+    let mut fields = BTreeMap::new();
+    for object in &objects {
+        flatten(
+            format!("{} {}", text(&object["kind"]), key(object)),
+            object,
+            &mut fields,
+        );
+    }
+    fields
+}

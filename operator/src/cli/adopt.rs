@@ -1,0 +1,65 @@
+//! `holdfast adopt helm`: the Installation that takes over a release of Helm's.
+
+use anyhow::{Result, anyhow};
+use holdfast_planner::model::object::json::Json;
+use serde_json::json;
+
+use super::{
+    Connection, output,
+    pack::{installation_name, namespace_name},
+    session::in_plain_words,
+};
+use crate::source::{helm::record, yaml};
+
+#[derive(clap::Subcommand)]
+pub enum Adopt {
+    /// Print the Installation that takes over a Helm release, with its chart, version and values
+    Helm {
+        /// The release
+        #[arg(value_parser = installation_name)]
+        release: String,
+        /// The release's namespace
+        #[arg(short, long, value_name = "NS", value_parser = namespace_name)]
+        namespace: String,
+        /// The chart's repository, which Helm does not record
+        #[arg(long, value_name = "URL")]
+        repository: String,
+    },
+}
+
+impl Adopt {
+    pub async fn run(self, connection: Connection) -> Result<()> {
+        let Self::Helm {
+            release,
+            namespace,
+            repository,
+        } = self;
+        let found = record::deployed(&connection.open().await?, &namespace, &release).await;
+        let record = found.map_err(in_plain_words)?.ok_or_else(|| {
+            anyhow!("there is no deployed release {release} in the namespace {namespace}; `helm list --all-namespaces` shows them")
+        })?;
+        // Helm's own commands take an OCI chart by its whole name.
+        let whole = repository
+            .strip_suffix(&format!("/{}", record.chart.name))
+            .filter(|it| it.starts_with("oci://"));
+        let mut helm = json!({
+            "repository": whole.unwrap_or(&repository),
+            "chart": record.chart.name,
+            "version": record.chart.version,
+            "releaseName": release,
+        });
+        if !record.values.is_empty() {
+            helm.set("/values", record.values);
+            output::complain(
+                "note",
+                "the values are in the clear; move any that are secret to a Secret in valuesFrom",
+            );
+        }
+        output::print(&yaml::write(&json!({
+            "apiVersion": "holdfast.dev/v1",
+            "kind": "Installation",
+            "metadata": {"name": release},
+            "spec": {"namespace": namespace, "adopt": "Unowned", "sources": [{"helm": helm}]},
+        })))
+    }
+}
