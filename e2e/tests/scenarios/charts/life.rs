@@ -95,6 +95,8 @@ async fn values_are_rolled_out_and_a_bad_chart_changes_nothing() {
         a_failed_hook_fails_the_release,
         leaving_helm_restarts_and_rotates_nothing,
         an_error_quotes_no_secret,
+        a_text_keeps_its_last_newline,
+        a_template_may_have_a_crd_and_its_object,
         a_render_that_outgrows_its_memory_is_stopped,
         a_chart_reads_with_the_rights_of_the_account,
     );
@@ -306,4 +308,22 @@ async fn a_chart_reads_with_the_rights_of_the_account(case: Case<'_>) {
         &["one/templates/all.yaml:1", &account, "cannot list"],
     )
     .await;
+}
+
+async fn a_text_keeps_its_last_newline(case: Case<'_>) {
+    let template =
+        "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: text}\ndata:\n  text: |\n    line";
+    ask(&case, one_template(&case, template).await).await;
+    case.wait_field("ConfigMap", "text", "/data/text", json!("line\n"))
+        .await;
+}
+
+async fn a_template_may_have_a_crd_and_its_object(case: Case<'_>) {
+    let template = yaml(&[
+        case.crd(&[("v1", json!({}))]),
+        case.resource("v1", "one", json!({})),
+    ]);
+    ask_for(&case, one_template(&case, &template).await).await;
+    case.ready().await;
+    assert!(case.exists(&case.kind(), &case.key("one")).await);
 }

@@ -70,6 +70,10 @@ async fn compare(folder: PathBuf) {
     let name = folder.file_name().unwrap().to_str().unwrap();
     let cluster = || Cluster::builder().nodes(2).without_webhooks().start();
     let (ours, theirs) = tokio::join!(cluster(), cluster());
+    for node in ["node-1", "node-2"] {
+        ours.label_node(node, "topology.kubernetes.io/zone", node)
+            .await;
+    }
     let _operator = ours
         .operator()
         .bundle_dir(&ours.dir().join("bundles"))
@@ -103,12 +107,33 @@ async fn compare(folder: PathBuf) {
             "--values",
             text_of(&values),
         ];
+        // Helm never upgrades `crds/`, and its users do that by hand.
+        let template = [
+            "template",
+            name,
+            text_of(&archive),
+            "--values",
+            text_of(&values),
+            "--kube-version=1.34.3",
+            "--include-crds",
+        ];
+        let crds = of_crds_folder(&helm(&template).await);
+        if release == "new" && !crds.is_empty() {
+            let apply = theirs.program("kubectl").await.args([
+                "apply",
+                "--server-side",
+                "--force-conflicts",
+                "--field-manager=helm",
+                "-f-",
+            ]);
+            apply.stdin(crds.clone()).success().await;
+        }
         tokio::join!(
             helm(&install),
             ask_for(&installation, json!({"helm": chart}))
         );
         settle(&ours, name).await;
-        let manifest = helm(&["get", "manifest", name]).await;
+        let manifest = helm(&["get", "manifest", name]).await + &crds;
         let (found, expected) = (
             live(&ours, name, &manifest).await,
             live(&theirs, name, &manifest).await,
@@ -127,6 +152,9 @@ async fn compare(folder: PathBuf) {
         hooks.extend(
             documents(&helm(&["get", "hooks", name]).await)
                 .iter()
+                .filter(|it| {
+                    !text(&it["metadata"]["annotations"]["helm.sh/hook"]).starts_with("test")
+                })
                 .map(|it| text(&it["metadata"]["name"]).to_string()),
         );
     }
@@ -147,6 +175,14 @@ async fn compare(folder: PathBuf) {
         "{name}: the same objects, and {} hooks in the same order",
         found.len()
     );
+}
+
+fn of_crds_folder(printed: &str) -> String {
+    let files = printed
+        .split("---\n# Source: ")
+        .filter_map(|it| it.split_once('\n'));
+    let crds = files.filter(|(name, _)| name.contains("/crds/") && !name.contains("/templates/"));
+    crds.flat_map(|(_, text)| ["\n---\n", text]).collect()
 }
 
 fn text_of(path: &Path) -> &str {
@@ -176,6 +212,7 @@ async fn live(cluster: &Cluster, namespace: &str, manifest: &str) -> BTreeMap<St
                     flatten(format!("{at}/{name}"), it, fields);
                 }
             }
+            Value::Null => {}
             Value::Array(list) => (0..)
                 .zip(list)
                 .for_each(|(index, it)| flatten(format!("{at}/{index}"), it, fields)),

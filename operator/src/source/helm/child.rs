@@ -51,8 +51,15 @@ enum Ending {
     Stopped(&'static str),
 }
 
-/// With a server, Helm would check each object against it, and refuse those whose CRD is yet to come. So
-/// it is given no objects back, and they are kept in a file.
+/// How Helm begins when it has rendered, and then cannot look an object up: its CRD is yet to come, or
+/// the account may not read it.
+const UNCHECKED: [&str; 2] = [
+    "unable to build kubernetes objects",
+    "unable to continue with install",
+];
+
+/// A post-renderer that keeps the objects in a file, and gives Helm none to look up. It is not always
+/// used, as Helm rewrites what it passes on, and a text can lose its last newline.
 pub fn keep() -> io::Result<()> {
     io::copy(
         &mut io::stdin().take(MAX_BYTES as u64 + 1),
@@ -66,6 +73,16 @@ pub fn keep() -> io::Result<()> {
 
 impl Job<'_> {
     pub async fn run(&self) -> Result<Output, SourceError> {
+        match self.attempt(false).await? {
+            Some(output) => Ok(output),
+            None => (self.attempt(true).await?).ok_or_else(|| {
+                SourceError::invalid(self.place, "Helm cannot look up the objects in its crds/")
+            }),
+        }
+    }
+
+    /// `None` if it has rendered, and has failed to look the objects up.
+    async fn attempt(&self, keeps: bool) -> Result<Option<Output>, SourceError> {
         let place = self.place.to_owned();
         let cannot = |error: anyhow::Error| SourceError::Invalid(format!("{place}: {error:#}"));
         let turn = AT_ONCE.acquire().await;
@@ -81,7 +98,7 @@ impl Job<'_> {
             None => None,
         };
         let mut child = self
-            .spawn(folder.path(), gateway.as_ref())
+            .spawn(folder.path(), gateway.as_ref(), keeps)
             .map_err(cannot)?;
         let mut ending = std::pin::pin!(watch(&mut child));
         let early = timeout(TURN, &mut ending).await;
@@ -106,8 +123,12 @@ impl Job<'_> {
                 "{place}: the render was stopped, as it took more than {why}"
             ))),
             Ending::Exited(status) if status.success() => {
-                blocking(move || Output::read(&read("stdout"), &read("templated"), &place)).await
+                blocking(move || {
+                    Output::read(&read("stdout"), &read("templated"), &place).map(Some)
+                })
+                .await
             }
+            Ending::Exited(_) if UNCHECKED.iter().any(|it| read("stderr").contains(it)) => Ok(None),
             Ending::Exited(_) => {
                 let has_secrets = self.values.are_secret
                     || gateway.as_ref().is_some_and(Gateway::has_shown_a_secret);
@@ -119,7 +140,12 @@ impl Job<'_> {
         }
     }
 
-    fn spawn(&self, folder: &Path, gateway: Option<&Gateway>) -> anyhow::Result<Child> {
+    fn spawn(
+        &self,
+        folder: &Path,
+        gateway: Option<&Gateway>,
+        keeps: bool,
+    ) -> anyhow::Result<Child> {
         let command = json!([{"command": env::current_exe()?, "args": [KEEP]}]);
         let plugin = json!({
             "apiVersion": "v1",
@@ -142,13 +168,8 @@ impl Job<'_> {
             .envs(env::var_os("PATH").map(|it| ("PATH", it)))
             .envs([("HOME", folder), ("HELM_PLUGINS", &folder.join("plugins"))])
             .env("GOMEMLIMIT", "160MiB")
-            .args([
-                "template",
-                "--values=values.json",
-                "--include-crds",
-                "--post-renderer",
-                KEEP,
-            ])
+            .args(["template", "--values=values.json", "--include-crds"])
+            .args(keeps.then(|| format!("--post-renderer={KEEP}")))
             .arg(format!("--namespace={}", self.namespace))
             .args(self.is_upgrade.then_some("--is-upgrade"));
         if let Some(gateway) = gateway {

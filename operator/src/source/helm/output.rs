@@ -30,18 +30,22 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn read(printed: &str, templated: &str, place: &str) -> Result<Self, SourceError> {
-        if printed.len() + templated.len() > MAX_BYTES {
+    /// `kept` is what the post-renderer has got, if there was one.
+    pub fn read(printed: &str, kept: &str, place: &str) -> Result<Self, SourceError> {
+        if printed.len() + kept.len() > MAX_BYTES {
             return Err(SourceError::Excessive(format!("{place}: {}", Limit::Bytes)));
         }
-        let mut crds: Vec<Value> = Vec::new();
+        let (mut crds, mut templated) = (Vec::<Value>::new(), objects(kept, place)?);
         for (name, text) in printed
             .split("---\n# Source: ")
             .filter_map(|it| it.split_once('\n'))
         {
-            if name.contains("/crds/") && !file::is_kustomization(name) {
+            let read = || objects(text, &format!("{place}, file {name}"));
+            if name.contains("/templates/") || !name.contains("/crds/") {
+                templated.extend(read()?);
+            } else if !file::is_kustomization(name) {
                 // As in Helm, the first of two charts that have the same CRD wins.
-                let mut objects = objects(text, &format!("{place}, file {name}"))?;
+                let mut objects = read()?;
                 objects.retain(|new| {
                     crds.iter()
                         .all(|it| ObjectKey::of(it) != ObjectKey::of(new))
@@ -49,10 +53,7 @@ impl Output {
                 crds.extend(objects);
             }
         }
-        Ok(Self {
-            crds,
-            templated: objects(templated, place)?,
-        })
+        Ok(Self { crds, templated })
     }
 }
 
