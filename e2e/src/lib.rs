@@ -4,6 +4,7 @@
 //! so that a scenario reads as its story; a cluster dropped by a panic prints what helps to debug it.
 
 mod argo_cd;
+mod charts;
 mod cluster;
 mod command;
 mod control_plane;
@@ -27,6 +28,7 @@ mod wait;
 mod workspace;
 
 pub use argo_cd::ArgoCd;
+pub use charts::Chart;
 pub use cluster::{
     AuditEvent, Cluster, ClusterBuilder, Installation, Manifests, Mark, OPERATOR_NAMESPACE,
     Operator, OperatorBuilder, inline, installation, with_spec,

@@ -176,6 +176,10 @@ impl Process {
         self.mib("status", "VmHWM:")
     }
 
+    pub fn resident_mib(&self) -> f64 {
+        self.mib("status", "VmRSS:")
+    }
+
     /// Its resident memory, with a page that processes share divided among them.
     pub fn proportional_mib(&self) -> f64 {
         self.mib("smaps_rollup", "Pss:")

@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: the release build beside kubectl, Helm and Argo CD. docs/benchmarks.md has
 //! the method.
 
+mod charts;
 mod figures;
 mod footprint;
 mod handover;
@@ -26,6 +27,8 @@ pub enum Group {
     Repair,
     /// Ten idle minutes, and memory beside Argo CD.
     Idle,
+    /// Memory and requests at rest with 20 of the charts in `HOLDFAST_CHARTS`.
+    Charts,
     /// Memory among 30,000 objects of others.
     Foreign,
     /// 100 and 1,000 Installations.
@@ -58,6 +61,7 @@ pub async fn run(groups: &[Group]) -> Result<()> {
             Group::Speed => speed::beside_others(&small().await, calico, argo_cd).await,
             Group::Repair => speed::repairs(&small().await, calico).await,
             Group::Idle => footprint::idle(&small().await, calico).await?,
+            Group::Charts => charts::at_rest().await?,
             Group::Foreign => footprint::among_others(&small().await, calico).await,
             Group::Many => scale::many(&small().await).await,
             Group::Large => scale::large(&small().await).await,

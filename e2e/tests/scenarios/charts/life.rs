@@ -252,29 +252,6 @@ async fn an_error_quotes_no_secret(case: Case<'_>) {
     assert!(!case.status().await.to_string().contains("HUNTER2"));
 }
 
-/// A chart of one template, in a ConfigMap.
-async fn one_template(case: &Case<'_>, template: &str) -> Value {
-    let chart = case.write_file(
-        &format!("{}/Chart.yaml", case.name),
-        "{apiVersion: v2, name: one, version: 1.0.0}",
-    );
-    case.write_file(&format!("{}/templates/all.yaml", case.name), template);
-    let folder = chart.parent().unwrap().to_str().unwrap();
-    case.program("helm")
-        .await
-        .args(["package", folder, "--destination", folder])
-        .success()
-        .await;
-    case.kubectl(&[
-        "create",
-        "configmap",
-        &case.name,
-        &format!("--from-file={folder}/one-1.0.0.tgz"),
-    ])
-    .await;
-    json!({"helm": {"configMap": {"namespace": "default", "name": case.name}}})
-}
-
 async fn a_render_that_outgrows_its_memory_is_stopped(case: Case<'_>) {
     ask(
         &case,

@@ -4,6 +4,7 @@ mod commands;
 mod crash;
 mod life;
 mod public;
+mod renderer;
 mod repositories;
 
 use holdfast_e2e::{Cluster, Installation, Mark, OperatorBuilder, repository};
@@ -57,3 +58,26 @@ async fn hooks_run(cluster: &Cluster, mark: Mark, name: &str) -> Vec<String> {
 }
 
 const ALL_HOOKS: [&str; 3] = ["hooks", "pre", "post"];
+
+/// A chart of one template, in a ConfigMap.
+async fn one_template(case: &Installation<&Cluster>, template: &str) -> Value {
+    let chart = case.write_file(
+        &format!("{}/Chart.yaml", case.name),
+        "{apiVersion: v2, name: one, version: 1.0.0}",
+    );
+    case.write_file(&format!("{}/templates/all.yaml", case.name), template);
+    let folder = chart.parent().unwrap().to_str().unwrap();
+    case.program("helm")
+        .await
+        .args(["package", folder, "--destination", folder])
+        .success()
+        .await;
+    case.kubectl(&[
+        "create",
+        "configmap",
+        &case.name,
+        &format!("--from-file={folder}/one-1.0.0.tgz"),
+    ])
+    .await;
+    json!({"helm": {"configMap": {"namespace": "default", "name": case.name}}})
+}

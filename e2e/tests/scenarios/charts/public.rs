@@ -1,16 +1,13 @@
 //! Real charts, beside Helm on a second cluster: the same objects, and the same hooks in the same order.
-//!
-//! `HOLDFAST_CHARTS` names a folder with one folder for each chart: `old.tgz`, `new.tgz` and `values.yaml`.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    env, fs,
-    path::{Path, PathBuf},
+    path::Path,
     time::Duration,
 };
 
 use futures::{StreamExt, stream};
-use holdfast_e2e::{condition, documents, eventually_within, is_current, skip_by_choice};
+use holdfast_e2e::{Chart, condition, documents, eventually_within, is_current, skip_by_choice};
 
 use super::*;
 
@@ -43,31 +40,17 @@ const NOT_COMPARED: [&str; 22] = [
 
 #[tokio::test]
 async fn each_installs_upgrades_and_uninstalls_as_under_helm() {
-    let Some(root) = env::var_os("HOLDFAST_CHARTS") else {
+    let Some(charts) = Chart::all() else {
         return skip_by_choice("HOLDFAST_CHARTS names no folder of charts").unwrap_or(());
     };
-    let chosen = env::var("HOLDFAST_ADDONS").ok();
-    let mut folders = Vec::from_iter(
-        fs::read_dir(root)
-            .unwrap()
-            .map(|it| it.unwrap().path())
-            .filter(|it| it.is_dir()),
-    );
-    folders.retain(|it| {
-        chosen
-            .as_ref()
-            .is_none_or(|names| names.split(',').any(|name| it.ends_with(name)))
-    });
-    folders.sort();
-    assert!(!folders.is_empty());
-    let trials = folders
+    let trials = charts
         .into_iter()
-        .map(|it| failure(it.display().to_string(), compare(it)));
+        .map(|it| failure(it.name.clone(), compare(it)));
     assert_none_failed(stream::iter(trials).buffer_unordered(2).collect().await);
 }
 
-async fn compare(folder: PathBuf) {
-    let name = folder.file_name().unwrap().to_str().unwrap();
+async fn compare(chart: Chart) {
+    let name = chart.name.as_str();
     let cluster = || Cluster::builder().nodes(2).without_webhooks().start();
     let (ours, theirs) = tokio::join!(cluster(), cluster());
     for node in ["node-1", "node-2"] {
@@ -79,7 +62,7 @@ async fn compare(folder: PathBuf) {
         .bundle_dir(&ours.dir().join("bundles"))
         .start()
         .await;
-    let (values, installation) = (folder.join("values.yaml"), ours.installation(name));
+    let (values, installation) = (chart.values(), ours.installation(name));
     let helm = async |args: &[&str]| {
         theirs
             .program("helm")
@@ -92,12 +75,7 @@ async fn compare(folder: PathBuf) {
     let (mut hooks, marks) = (BTreeSet::new(), (ours.mark().await, theirs.mark().await));
 
     for release in ["old", "new"] {
-        let archive = folder.join(format!("{release}.tgz"));
-        ours.write_file(
-            &format!("bundles/{release}/chart.tgz"),
-            fs::read(&archive).unwrap(),
-        );
-        let chart = json!({"bundle": {"name": release}, "values": documents(&fs::read_to_string(&values).unwrap()).pop()});
+        let archive = chart.archive(release);
         let install = [
             "upgrade",
             "--install",
@@ -130,7 +108,7 @@ async fn compare(folder: PathBuf) {
         }
         tokio::join!(
             helm(&install),
-            ask_for(&installation, json!({"helm": chart}))
+            ask_for(&installation, chart.bundle(&ours, release))
         );
         settle(&ours, name).await;
         let manifest = helm(&["get", "manifest", name]).await + &crds;

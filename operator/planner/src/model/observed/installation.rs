@@ -47,8 +47,13 @@ impl Stored {
 
 fn read_spec(spec: &Value) -> Result<InstallationSpec, String> {
     let mut unknown = Vec::new();
-    let note = |path: serde_ignored::Path| unknown.push(format!("spec.{path}").replace(".?", ""));
-    let spec = serde_ignored::deserialize(spec, note).map_err(|error| format!("spec: {error}"))?;
+    let mut note =
+        |path: serde_ignored::Path| unknown.push(format!("spec.{path}").replace(".?", ""));
+    let spec = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(spec, &mut note))
+        .map_err(|error| {
+            let field = format!("spec.{}", error.path());
+            format!("{}: {}", field.trim_end_matches('.'), error.inner())
+        })?;
     match unknown.is_empty() {
         true => Ok(spec),
         false => Err(format!("unknown field {}", unknown.join(", "))),
