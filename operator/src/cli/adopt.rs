@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow};
 use holdfast_planner::model::object::json::Json;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     Connection, output,
@@ -48,18 +48,36 @@ impl Adopt {
             "version": record.chart.version,
             "releaseName": release,
         });
-        if !record.values.is_empty() {
-            helm.set("/values", record.values);
+        let (values, mut objects) = (Value::from(record.values), Vec::new());
+        if has_a_null(&values) {
+            // `kubectl apply` would drop it from the Installation, and the chart's default would come back.
+            let name =
+                json!({"namespace": namespace, "name": format!("{release}-holdfast-values")});
+            helm.set("/valuesFrom", json!([{"configMap": name}]));
+            objects.push(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": name, "data": {"values.yaml": yaml::write(&values)}}));
+        } else if values != json!({}) {
+            helm.set("/values", values.clone());
+        }
+        if values != json!({}) {
             output::complain(
                 "note",
                 "the values are in the clear; move any that are secret to a Secret in valuesFrom",
             );
         }
-        output::print(&yaml::write(&json!({
+        objects.push(json!({
             "apiVersion": "holdfast.dev/v1",
             "kind": "Installation",
             "metadata": {"name": release},
             "spec": {"namespace": namespace, "adopt": "Unowned", "sources": [{"helm": helm}]},
-        })))
+        }));
+        output::print(&Vec::from_iter(objects.iter().map(yaml::write)).join("---\n"))
+    }
+}
+
+fn has_a_null(value: &Value) -> bool {
+    match value {
+        Value::Object(fields) => fields.values().any(has_a_null),
+        Value::Array(items) => items.iter().any(has_a_null),
+        _ => value.is_null(),
     }
 }

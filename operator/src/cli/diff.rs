@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use holdfast_planner::model::object::{Kind, Manifest, json};
+use holdfast_planner::model::{
+    object::{Kind, Manifest, json},
+    secret_values::SecretValues,
+};
 use serde_json::Value;
 use similar::TextDiff;
 
@@ -40,12 +43,23 @@ pub fn unified(before: Option<&Manifest>, after: &Manifest, known: bool) -> Stri
 }
 
 /// A manifest as it may be shown.
-pub fn masked(manifest: &Manifest) -> Value {
+pub fn masked(manifest: &Manifest, secret: &SecretValues) -> Value {
     let mut body = manifest.body().clone();
     if manifest.key.class() == Kind::Secret {
         mask("", &mut body, &Value::Null, "");
     }
+    redact(&mut body, secret);
     body
+}
+
+fn redact(value: &mut Value, secret: &SecretValues) {
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(|it| redact(it, secret)),
+        Value::Array(items) => items.iter_mut().for_each(|it| redact(it, secret)),
+        Value::String(text) => *text = secret.redact(text),
+        Value::Number(it) if !secret.found_in(&it.to_string()).is_empty() => *value = "***".into(),
+        _ => {}
+    }
 }
 
 /// As `kubectl diff` does, this shows which keys change, and nothing of their values.

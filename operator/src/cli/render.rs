@@ -60,7 +60,8 @@ impl Render {
                 .revision
                 .manifests()
                 .chain(&rendered.revision.hooks);
-            texts.extend(objects.map(|it| yaml::write(&diff::masked(it))));
+            let secret = contents.renders.into_iter().map(|it| it.exposed).collect();
+            texts.extend(objects.map(|it| yaml::write(&diff::masked(it, &secret))));
         }
         output::print(&texts.join("---\n"))
     }

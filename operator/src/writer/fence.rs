@@ -81,7 +81,7 @@ impl Writer<'_> {
                 }
                 Err(WriteError::Api(error)) => {
                     tracing::info!(object = %key, %error, "cannot void a write that may be in flight");
-                    let refusal = super::refusal(&error, &Value::Null);
+                    let refusal = super::refusal(&error, &Default::default());
                     self.memory.unfenced.insert(
                         key,
                         Refused {

@@ -19,6 +19,7 @@ use holdfast_planner::{
         object::json::Json,
         observed::{Cause, Live, Refusal, Stored},
         revision::Revision,
+        secret_values::SecretValues,
     },
 };
 use serde_json::{Value, json};
@@ -205,7 +206,7 @@ impl<'a> Writer<'a> {
             }
         };
         let result = self.send(write, &body).await.map_err(|error| {
-            let (refusal, code) = (refusal(&error, &body), error.code());
+            let (refusal, code) = (refusal(&error, &write.secret_values(&body)), error.code());
             let definite =
                 refusal.cause != Cause::Later || code.is_some_and(|code| code < 500 && code != 408);
             Failure {
@@ -276,7 +277,7 @@ impl<'a> Writer<'a> {
         live.iter().for_each(|live| self.cluster.cache.learn(live));
         Ok(Written {
             live,
-            warnings: redacted(warnings, body),
+            warnings: redacted(&warnings, &write.secret_values(body)),
         })
     }
 
@@ -337,16 +338,13 @@ impl<'a> Writer<'a> {
     }
 }
 
-pub fn refusal(error: &ApiError, body: &Value) -> Refusal {
+pub fn refusal(error: &ApiError, secret: &SecretValues) -> Refusal {
     match error {
-        ApiError::Status(status) => Refusal::read(status, body),
+        ApiError::Status(status) => Refusal::read(status, secret),
         ApiError::NoAnswer(_) => Refusal::later(error.to_string()),
     }
 }
 
-pub fn redacted(mut warnings: Vec<String>, body: &Value) -> Vec<String> {
-    warnings
-        .iter_mut()
-        .for_each(|warning| Refusal::redact(warning, body));
-    warnings
+pub fn redacted(warnings: &[String], secret: &SecretValues) -> Vec<String> {
+    warnings.iter().map(|it| secret.redact(it)).collect()
 }

@@ -95,6 +95,8 @@ async fn values_are_rolled_out_and_a_bad_chart_changes_nothing() {
         a_failed_hook_fails_the_release,
         leaving_helm_restarts_and_rotates_nothing,
         an_error_quotes_no_secret,
+        a_secret_value_in_another_object_is_never_printed,
+        an_uninstall_ends_though_the_hooks_namespace_is_gone,
         a_text_keeps_its_last_newline,
         a_template_may_have_a_crd_and_its_object,
         a_render_that_outgrows_its_memory_is_stopped,
@@ -204,7 +206,7 @@ async fn leaving_helm_restarts_and_rotates_nothing(case: Case<'_>) {
         "--namespace",
         name,
         "--create-namespace",
-        "--set=greeting=from helm",
+        "--set=greeting=from helm,unused=null",
         "--wait=legacy",
     ];
     case.program("helm").await.args(install).success().await;
@@ -222,11 +224,14 @@ async fn leaving_helm_restarts_and_rotates_nothing(case: Case<'_>) {
         name,
         "--repository=https://charts.holdfast.invalid",
     ]);
-    let mut installation = documents(&adopt.success().await).remove(0);
+    let printed = documents(&adopt.success().await);
+    let [values, mut installation] = <[Value; 2]>::try_from(printed).unwrap();
     let helm = installation.pointer_mut("/spec/sources/0/helm").unwrap();
     assert_eq!([&helm["chart"], &helm["version"]], ["sample", "1.0.0"]);
-    *helm = json!({"bundle": {"name": "chart"}, "values": helm["values"], "releaseName": helm["releaseName"]});
-    case.apply(&installation).await;
+    *helm = json!({"bundle": {"name": "chart"}, "valuesFrom": helm["valuesFrom"], "releaseName": helm["releaseName"]});
+    // Client-side, which drops the nulls of an object.
+    let apply = case.program("kubectl").await.args(["apply", "-f-"]);
+    apply.stdin(yaml(&[values, installation])).success().await;
     case.ready().await;
     assert_eq!(
         (secret(&case, name).await, case.pod_uids(&pods).await),
@@ -303,4 +308,50 @@ async fn a_template_may_have_a_crd_and_its_object(case: Case<'_>) {
     ask_for(&case, one_template(&case, &template).await).await;
     case.ready().await;
     assert!(case.exists(&case.kind(), &case.key("one")).await);
+}
+
+async fn a_secret_value_in_another_object_is_never_printed(case: Case<'_>) {
+    let template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: it, labels: {a: {{ .Values.token | quote }} }}}";
+    let from = give_values(&case, "Secret", "token: HUNTER2").await;
+    let source = with(
+        one_template(&case, template).await,
+        "/helm/valuesFrom",
+        json!([from]),
+    );
+    ask_for(&case, source.clone()).await;
+    case.ready().await;
+
+    let files = [
+        of_source(&case.name, source),
+        case.get("ConfigMap", &format!("default/{}", case.name))
+            .await,
+        object(
+            "v1",
+            "Secret",
+            &case.name,
+            json!({"metadata": {"namespace": "default"}, "stringData": {"values.yaml": "token: HUNTER3"}}),
+        ),
+    ];
+    let file = case.write_file(&format!("{}.yaml", case.name), yaml(&files));
+    for command in ["plan", "render"] {
+        let printed = holdfast(&case, &format!("{command} -f {}", file.display())).await;
+        let text = printed.stdout + &printed.stderr;
+        assert!(text.contains("***") && !text.contains("HUNTER"), "{text}");
+    }
+
+    give_values(&case, "Secret", "token: HUNTER2/+=").await;
+    case.says("Stalled", &["metadata.labels", "Invalid value: \"***\""])
+        .await;
+}
+
+async fn an_uninstall_ends_though_the_hooks_namespace_is_gone(case: Case<'_>) {
+    ask(&case, bundled_chart(json!({"hookTag": "late"}))).await;
+    case.ready().await;
+    case.simulated()
+        .set_image("holdfast.invalid/chart-hook:late", Behaviour::NeverReady);
+    case.delete("Installation", &case.name).await;
+    case.says("Reconciling", &["pre-delete hook has not completed"])
+        .await;
+    case.delete("Namespace", &case.name).await;
+    case.wait_gone("Installation", &case.name).await;
 }

@@ -50,7 +50,10 @@ async fn p6_a_private_repository_is_read_and_one_that_is_down_changes_nothing() 
             fs::read(format!("{folder}/sample-1.0.0.tgz")).unwrap()
         ))
     );
-    let switch = is_down.clone();
+    let (switch, archive) = (
+        is_down.clone(),
+        format!("--from-file={folder}/sample-1.0.0.tgz"),
+    );
     server
         .start(move |request| {
             let is_known = request
@@ -95,6 +98,19 @@ async fn p6_a_private_repository_is_read_and_one_that_is_down_changes_nothing() 
     site.reason("DigestMismatch").await;
     ask("1.0.0", "horse", Some(&digest)).await;
     site.ready().await;
+
+    // The same archive from another place keeps its random values.
+    let random = async || site.get("Secret", "sample/sample").await["data"].take();
+    let before = random().await;
+    site.kubectl(&["create", "configmap", "mirror", &archive])
+        .await;
+    ask_for(
+        &site,
+        json!({"helm": {"configMap": {"namespace": "default", "name": "mirror"}}}),
+    )
+    .await;
+    site.ready().await;
+    assert_eq!(random().await, before);
 
     is_down.store(true, Ordering::Relaxed);
     ask("1.2.0", "horse", None).await;

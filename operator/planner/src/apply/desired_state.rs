@@ -66,6 +66,11 @@ pub fn of(ctx: &Context, goal: &Revision) -> DesiredState {
         }
     }
 
+    let is_hook_now = |key: &ObjectKey| {
+        goal.hooks
+            .iter()
+            .any(|it| it.key == *key && hooks::installs(it.body()))
+    };
     // What a failed revision added is not put back, as it may be the very thing that failed.
     for (record, old) in ctx
         .needed(Needed::Rights)
@@ -73,7 +78,7 @@ pub fn of(ctx: &Context, goal: &Revision) -> DesiredState {
     {
         for manifest in old
             .manifests()
-            .filter(|m| !goal.objects.contains_key(&m.key))
+            .filter(|m| !goal.objects.contains_key(&m.key) && !is_hook_now(&m.key))
         {
             let stage = Stage::of(manifest.key.class());
             let needed = match stage {

@@ -123,7 +123,16 @@ impl Context<'_> {
     /// The objects that we wrote and that are not in `keep`. A label alone is not enough, as
     /// Endpoints, for one, inherit theirs.
     pub fn prune_candidates(&self, keep: impl Fn(&ObjectKey) -> bool) -> Vec<Arc<Live>> {
-        let goal = self.goal().filter(|_| !self.world.installation.deleting);
+        self.dropped_by(self.goal().as_deref(), keep)
+    }
+
+    /// The same for a revision that need not be the goal yet.
+    pub fn dropped_by(
+        &self,
+        next: Option<&Revision>,
+        keep: impl Fn(&ObjectKey) -> bool,
+    ) -> Vec<Arc<Live>> {
+        let goal = next.filter(|_| !self.world.installation.deleting);
         // What a hook has left goes by its own policy. An older operator has installed hooks as objects.
         let is_hook = |live: &Live| {
             let mut hooks = goal

@@ -25,6 +25,7 @@ use crate::{
         },
         observed::{Strategy, fields},
         revision::Revision,
+        secret_values::SecretValues,
         warning,
     },
     preflight::{self, empty_files},
@@ -38,6 +39,8 @@ pub struct Preview {
     /// Why the operator would refuse the revision.
     pub refusals: Vec<String>,
     pub warnings: Vec<String>,
+    /// What the manifests of the changes may hold, and must not be printed.
+    pub secret_values: SecretValues,
 }
 
 pub struct Change {
@@ -121,6 +124,11 @@ pub fn preview(world: &World) -> Fact<Preview> {
     let report = preflight::check(ctx, &wanted)?;
     let base = report.baseline.clone().map(Arc::new).or_else(|| ctx.goal());
     let base = base.as_deref();
+    preview.secret_values = base
+        .into_iter()
+        .chain([&*wanted])
+        .map(Revision::secret_values)
+        .collect();
     let written = all(report
         .revision
         .manifests()

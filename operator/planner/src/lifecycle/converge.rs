@@ -102,6 +102,9 @@ fn apply_stages(
 ) -> Fact<Step> {
     let mut step =
         rollback::clear_the_way(ctx, goal, desired_state)?.and(hooks::clean_up(ctx, goal)?);
+    if step.outcome != Outcome::Writing {
+        step += hooks::restore(ctx, goal)?;
+    }
     if step.outcome == Outcome::Writing {
         return Ok(step);
     }

@@ -22,6 +22,7 @@ use super::{
     },
     observed::{Live, fields},
     revision::Revision,
+    secret_values::SecretValues,
 };
 
 #[derive(Clone)]
@@ -35,6 +36,7 @@ pub struct Desired {
     pub rolling: bool,
     /// Fields to take from the live object, or to leave out. They are no part of the label.
     pub ceded: Vec<(String, Option<Value>)>,
+    pub secret_values: SecretValues,
 }
 
 impl Desired {
@@ -58,6 +60,7 @@ impl Desired {
             ignored,
             rolling: false,
             ceded: Vec::new(),
+            secret_values: revision.secret_values(),
         }
     }
 

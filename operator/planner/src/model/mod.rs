@@ -9,6 +9,7 @@ pub mod object;
 pub mod observed;
 pub(crate) mod reason;
 pub mod revision;
+pub mod secret_values;
 pub mod text;
 pub(crate) mod time;
 pub(crate) mod warning;

@@ -14,6 +14,7 @@ use serde_json::Value;
 use crate::model::{
     digest::Digest,
     object::{Kind, Manifest, ObjectKey, hooks},
+    secret_values::SecretValues,
 };
 
 #[derive(Clone, Debug)]
@@ -44,8 +45,13 @@ pub struct Revision {
 #[serde(rename_all = "camelCase")]
 pub struct Render {
     pub chart: ChartRef,
-    /// A digest of the chart's place, its values and the release's name.
+    /// A digest of the chart's place and of `release`.
     pub inputs: String,
+    /// A digest of the values, and of the release's name and namespace.
+    pub release: String,
+    /// The values from Secrets that the chart has put into objects of other kinds.
+    #[serde(default, skip_serializing_if = "SecretValues::is_empty")]
+    pub exposed: SecretValues,
     /// The digest of the chart's archive.
     pub archive: String,
     /// Whether it is the manifest of a release that Helm has installed.
@@ -109,6 +115,11 @@ impl Revision {
         Self { renders, ..self }
     }
 
+    /// What its objects show that must not be printed, Secrets aside.
+    pub fn secret_values(&self) -> SecretValues {
+        self.renders.iter().map(|it| it.exposed.clone()).collect()
+    }
+
     /// In Helm's order: by weight, by name, and then what a pod needs before the pod.
     pub fn hooks_for(&self, event: HookEvent) -> Vec<&Manifest> {
         const KINDS: [Kind; 8] = [
@@ -162,14 +173,19 @@ impl Revision {
     /// Names the hooks that no install or upgrade runs.
     pub fn warning(&self) -> Option<String> {
         let named = self.hooks.iter().filter_map(|hook| {
+            let when = match hooks::events(hook.body()).is_empty() {
+                true => "never runs",
+                false => "runs only then",
+            };
             Some(format!(
-                "{} ({})",
+                "{} ({}; {when})",
                 hook.key,
                 hooks::never_installed(hook.body())?
             ))
         });
         let named = Vec::from_iter(named).join(", ");
-        (!named.is_empty()).then(|| format!("these hooks are not installed: {named}"))
+        (!named.is_empty())
+            .then(|| format!("these hooks are not installed with the add-on: {named}"))
     }
 
     pub fn manifests(&self) -> impl Iterator<Item = &Manifest> + Clone {

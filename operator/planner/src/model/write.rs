@@ -8,6 +8,7 @@ use super::{
     digest::Digest,
     object::{Kind, Manifest, ObjectKey},
     observed::Live,
+    secret_values::SecretValues,
 };
 
 #[derive(Clone, Debug)]
@@ -67,6 +68,12 @@ impl Precondition {
 }
 
 impl Write {
+    /// What must be kept out of the apiserver's answer to `body`, which is what this write has sent.
+    pub fn secret_values(&self, body: &Value) -> SecretValues {
+        let known = self.desired().map(|it| it.secret_values.clone());
+        known.unwrap_or_default().and_those_of(body)
+    }
+
     fn new(kind: KindRef, key: &ObjectKey, action: Action) -> Self {
         Self {
             kind,

@@ -2,6 +2,8 @@
 //!
 //! It asks what else would go with the object, and who still needs it. `holdfast plan` asks it too.
 
+use std::sync::Arc;
+
 use holdfast_crds::Needed;
 use serde_json::Value;
 
@@ -11,7 +13,12 @@ use crate::{
     context::{Context, Step},
     health::pods,
     model::{
-        object::{Kind, ObjectKey, json::Json},
+        labels,
+        object::{
+            Kind, ObjectKey,
+            hooks::{self, Deleted},
+            json::Json,
+        },
         observed::{Live, fields},
         revision::Revision,
     },
@@ -73,6 +80,9 @@ pub fn kept_as(ctx: &Context, live: &Live, removal: Removal) -> Fact<Option<Stri
     match removal {
         Removal::Purge => return purge::shared(ctx, live),
         _ if kind.holds_data() => return Ok(Some("it holds data".into())),
+        _ if is_a_hooks_data(ctx, live, removal) => {
+            return Ok(Some("a hook has made it, and may not make it again".into()));
+        }
         _ if kind.is_config() => {
             if let Some(manager) = filled_by(ctx, live)? {
                 return Ok(Some(format!("{manager} has put keys in it")));
@@ -84,6 +94,23 @@ pub fn kept_as(ctx: &Context, live: &Live, removal: Removal) -> Fact<Option<Stri
         return Ok(Some("it has helm.sh/resource-policy: keep".into()));
     }
     dependents::kept_as(ctx, live)
+}
+
+/// Helm never deletes what a hook has left. So charts make a key by a hook that they render only once, and
+/// count on finding it after an uninstall.
+fn is_a_hooks_data(ctx: &Context, live: &Live, removal: Removal) -> bool {
+    let is_dropped = match removal {
+        Removal::Prune(next) | Removal::Foreseen(next) => {
+            live.key.class().is_config() && next.hooks.iter().all(|it| it.key != live.key)
+        }
+        Removal::Uninstall => live.key.class() == Kind::Secret,
+        Removal::Replace | Removal::Purge => false,
+    };
+    let is_passing = |(_, revision): (_, &Arc<Revision>)| {
+        let mut own = revision.hooks.iter().filter(|it| it.key == live.key);
+        own.any(|it| hooks::is_deleted(it.body(), Deleted::OnSuccess))
+    };
+    is_dropped && live.mark(labels::HOOK).is_some() && !ctx.needed(Needed::Schemas).any(is_passing)
 }
 
 /// Whether an annotation that keeps it would stop a Job from running, or a rollback (P9).

@@ -24,7 +24,9 @@ use crate::{
 /// The objects that we wrote and that `next` has no more.
 pub fn candidates(ctx: &Context, next: &Revision) -> Vec<Arc<Live>> {
     let implied = namespace::implied(ctx, next);
-    ctx.prune_candidates(|key| next.objects.contains_key(key) || implied.contains(key))
+    ctx.dropped_by(Some(next), |key| {
+        next.objects.contains_key(key) || implied.contains(key)
+    })
 }
 
 /// What the guard says of each. While an account is held, so are the roles and bindings, as its

@@ -5,7 +5,7 @@ use holdfast_planner::ObjectHealth;
 use crate::world::prelude::*;
 
 /// Each change of the preview, as in `Update DaemonSet csi/agent`.
-fn changes(world: &World) -> Vec<String> {
+pub fn changes(world: &World) -> Vec<String> {
     let changes = world.preview().changes.into_iter();
     Vec::from_iter(changes.map(|it| format!("{:?} {}", it.effect, it.key)))
 }

@@ -1,5 +1,6 @@
 //! The plan of one Installation, as it is shown: the diffs, the steps in order, and the verdict.
 
+use holdfast_planner::model::secret_values::SecretValues;
 use holdfast_planner::{Change, Effect, Preview};
 use serde::Serialize;
 
@@ -47,9 +48,10 @@ struct Step {
 
 impl Report {
     pub fn of(name: &str, preview: Preview, with_diffs: bool) -> Self {
+        let secret = &preview.secret_values;
         let stages = preview.changes.chunk_by(|a, b| a.stage == b.stage);
         let changes = stages.zip(1..).flat_map(|(changes, step)| {
-            (changes.iter()).map(move |change| Step::of(change, step, with_diffs))
+            (changes.iter()).map(move |change| Step::of(change, step, with_diffs, secret))
         });
         Self {
             name: name.into(),
@@ -116,7 +118,7 @@ fn verb(effect: Effect) -> String {
 }
 
 impl Step {
-    fn of(change: &Change, step: usize, with_diff: bool) -> Self {
+    fn of(change: &Change, step: usize, with_diff: bool, secret: &SecretValues) -> Self {
         let after = change.after.as_ref().filter(|_| with_diff);
         let diff =
             after.map(|after| diff::unified(change.before.as_ref(), after, change.known_kind));
@@ -128,7 +130,7 @@ impl Step {
             held_by: change.held_by.clone(),
             event: change.event.clone(),
             kept_as: change.kept_as.clone(),
-            diff: diff.unwrap_or_default(),
+            diff: secret.redact(&diff.unwrap_or_default()),
         }
     }
 

@@ -235,8 +235,11 @@ async fn dry_run(
             .await
     };
     match request.await {
-        Ok(reply) => Ok(Ok(writer::redacted(reply.warnings, &body))),
-        Err(error) => match writer::refusal(&error, &body) {
+        Ok(reply) => Ok(Ok(writer::redacted(
+            &reply.warnings,
+            &write.secret_values(&body),
+        ))),
+        Err(error) => match writer::refusal(&error, &write.secret_values(&body)) {
             // An apiserver in trouble has not said that the check cannot be made.
             refusal
                 if refusal.cause == Cause::Later

@@ -14,7 +14,7 @@ pub async fn get(api: &Api, path: &str) -> Value {
 /// Why a write is refused, as the operator reads it.
 pub async fn refusal(api: &Api, request: Request) -> Option<Cause> {
     api.json(request).await.err().map(|error| match error {
-        ApiError::Status(status) => Refusal::read(&status, &Value::Null).cause,
+        ApiError::Status(status) => Refusal::read(&status, &Default::default()).cause,
         other => panic!("{other}"),
     })
 }

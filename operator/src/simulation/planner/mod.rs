@@ -138,7 +138,10 @@ impl Run {
         self.world.judge_operator(&Arrival::default(), seen);
         assert_eq!(self.world.breach, None);
         if let Err(status) = &answer {
-            let refusal = Refusal::read(&serde_json::from_value(status.clone()).unwrap(), &body);
+            let refusal = Refusal::read(
+                &serde_json::from_value(status.clone()).unwrap(),
+                &write.secret_values(&body),
+            );
             self.refusals.insert(write.identity(), refusal);
         }
         Some(Live::read(&write.kind, &*answer.ok()?))

@@ -75,7 +75,7 @@ impl Archive {
                 Ok([File { bytes, .. }]) => Self::of(bytes, &place).map(Some),
                 Err(_) => Err(SourceError::invalid(
                     &place,
-                    "has neither a Chart.yaml nor just one .tgz",
+                    "needs either a Chart.yaml, or just one file or key that ends in .tgz",
                 )),
             }
         })

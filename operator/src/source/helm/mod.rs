@@ -10,7 +10,11 @@ pub mod record;
 mod values;
 
 use holdfast_crds::Helm;
-use holdfast_planner::model::{digest::Digest, revision::Render};
+use holdfast_planner::model::{
+    digest::Digest,
+    object::{Kind, ObjectKey},
+    revision::Render,
+};
 use serde_json::Value;
 
 use super::{Holders, Settings, SourceError, blocking, check_digest};
@@ -47,12 +51,13 @@ pub(super) async fn render(
         &release.namespace,
     );
     let chart = (
-        &helm.repository,
+        helm.repository.as_ref().map(|it| it.trim_end_matches('/')),
         &helm.chart,
         &helm.version,
         local.as_ref().map(|it| &it.digest),
     );
-    let inputs = Digest::of(&(chart, &values.merged, name, namespace)).to_string();
+    let of_release = Digest::of(&(&values.merged, name, namespace)).to_string();
+    let inputs = Digest::of(&(chart, &of_release)).to_string();
     let fits =
         |it: &&Render| it.inputs == inputs && pinned.is_none_or(|pinned| it.archive == pinned);
     if let Some(known) = release.known.iter().find(fits) {
@@ -64,6 +69,14 @@ pub(super) async fn render(
         None => Archive::download(holders, helm, place).await?,
     };
     check_digest(place, pinned, || archive.digest.clone())?;
+    // The same chart from a mirror keeps its random values.
+    let has_moved = |it: &&Render| it.archive == archive.digest && it.release == of_release;
+    if let Some(known) = release.known.iter().find(has_moved) {
+        return Ok(Render {
+            inputs,
+            ..known.clone()
+        });
+    }
     let deployed = match holders
         .api
         .as_ref()
@@ -95,9 +108,16 @@ pub(super) async fn render(
         .concat(),
         None => objects(job).await?,
     };
+    let shown = objects
+        .iter()
+        .filter(|it| values.are_secret && ObjectKey::of(it).class() != Kind::Secret);
     Ok(Render {
         chart: archive.chart.clone(),
         inputs,
+        release: of_release,
+        exposed: shown
+            .map(|it| values.secret.found_in(&it.to_string()))
+            .collect(),
         archive: archive.digest.clone(),
         is_helms_own,
         objects: blocking(move || Ok(output::stored(objects))).await?,

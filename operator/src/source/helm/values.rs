@@ -1,7 +1,7 @@
 //! A chart's values: the files of `valuesFrom` in order, and then `values`.
 
 use holdfast_crds::Helm;
-use holdfast_planner::model::object::Kind;
+use holdfast_planner::model::{object::Kind, secret_values::SecretValues};
 use serde_json::{Map, Value};
 
 use crate::source::{
@@ -13,10 +13,14 @@ pub struct Values {
     pub merged: Map<String, Value>,
     /// Whether some are from a Secret.
     pub are_secret: bool,
+    pub secret: SecretValues,
 }
 
+/// A shorter value occurs everywhere by chance.
+const SHORTEST_SECRET: usize = 4;
+
 pub async fn read(holders: &Holders, helm: &Helm, place: &str) -> Result<Values, SourceError> {
-    let mut merged = Map::new();
+    let (mut merged, mut secret) = (Map::new(), SecretValues::default());
     for from in &helm.values_from {
         let holder = (from.secret.as_ref().map(|it| (Kind::Secret, it)))
             .or(from.config_map.as_ref().map(|it| (Kind::ConfigMap, it)));
@@ -41,6 +45,9 @@ pub async fn read(holders: &Holders, helm: &Helm, place: &str) -> Result<Values,
                     &"has bytes that are not UTF-8; save the file as UTF-8",
                 ));
             }
+            if kind == Kind::Secret {
+                note(&document, &mut secret);
+            }
             merge(
                 &mut merged,
                 document
@@ -53,6 +60,7 @@ pub async fn read(holders: &Holders, helm: &Helm, place: &str) -> Result<Values,
     Ok(Values {
         merged,
         are_secret: helm.values_from.iter().any(|it| it.secret.is_some()),
+        secret,
     })
 }
 
@@ -63,5 +71,18 @@ fn merge(values: &mut Map<String, Value>, later: &Map<String, Value>) {
             (Some(Value::Object(inner)), Value::Object(later)) => merge(inner, later),
             _ => drop(values.insert(name.clone(), value.clone())),
         }
+    }
+}
+
+fn note(value: &Value, secret: &mut SecretValues) {
+    let text = match value {
+        Value::Object(map) => return map.values().for_each(|it| note(it, secret)),
+        Value::Array(list) => return list.iter().for_each(|it| note(it, secret)),
+        Value::Null | Value::Bool(_) => return,
+        Value::Number(number) => number.to_string(),
+        Value::String(text) => text.clone(),
+    };
+    if text.trim().len() >= SHORTEST_SECRET {
+        secret.insert(text.as_bytes());
     }
 }

@@ -2,6 +2,7 @@
 //! with its run, so a crash neither skips a hook nor repeats one.
 
 mod clean_up;
+mod restore;
 mod run;
 pub mod uninstall;
 
@@ -21,6 +22,7 @@ use crate::{
 };
 
 pub use clean_up::clean_up;
+pub use restore::restore;
 
 /// In a first install no pod is at stake, and Helm does not wait for them at all.
 const INSTALL_PATIENCE: SignedDuration = SignedDuration::from_secs(10);

@@ -14,6 +14,7 @@ use crate::{
         observed::Live,
         revision::Revision,
         time::{duration, later},
+        warning,
     },
 };
 
@@ -108,7 +109,14 @@ fn advance(ctx: &Context, revision: &Revision, run: &HookRun) -> Fact<Option<Ste
     let Some(mut step) = run::next_hook(ctx, revision, run)? else {
         return Ok(None);
     };
-    let hook = ctx.live(&revision.hooks_for(run.event)[run.done as usize].key);
+    let key = &revision.hooks_for(run.event)[run.done as usize].key;
+    if !step.blockers.is_empty() && has_lost_its_namespace(ctx, key)? {
+        let warning = warning::from_hook(format_args!(
+            "{key} is left out, as its namespace has been deleted"
+        ));
+        return Ok(Some(run::passed(run).and(Update::Warn(warning))));
+    }
+    let hook = ctx.live(key);
     let limit = duration(ctx.spec.upgrade.timeout);
     Ok(Some(
         match (step.blockers.pop(), hook.map(|it| later(it.created, limit))) {
@@ -128,4 +136,15 @@ fn advance(ctx: &Context, revision: &Revision, run: &HookRun) -> Fact<Option<Ste
             },
         },
     ))
+}
+
+fn has_lost_its_namespace(ctx: &Context, hook: &ObjectKey) -> Fact<bool> {
+    if hook.namespace.is_empty() {
+        return Ok(false);
+    }
+    let key = Kind::Namespace.key("", &hook.namespace);
+    let namespace = ctx
+        .facts
+        .object(&Kind::Namespace.v1(), &key, Age::UNTIL_RETRY)?;
+    Ok(namespace.is_none_or(|it| it.live.deleting))
 }

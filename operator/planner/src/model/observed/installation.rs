@@ -103,6 +103,17 @@ mod tests {
     }
 
     #[test]
+    fn a_value_of_the_wrong_type_is_named() {
+        let stored = Stored::read(&json!({"spec": {"sources": [], "upgrade": {"timeout": null}}}));
+        assert!(
+            stored
+                .spec
+                .unwrap_err()
+                .starts_with("spec.upgrade.timeout: ")
+        );
+    }
+
+    #[test]
     fn a_status_from_a_newer_release_still_gives_its_term() {
         let status = json!({"term": 7, "revisions": [{"needed": "Partly"}]});
         let stored = Stored::read(&json!({"spec": {"sources": []}, "status": status}));

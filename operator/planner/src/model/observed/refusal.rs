@@ -1,10 +1,8 @@
 //! What it means when the apiserver turns a write down.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use kube_core::{Status, response::StatusCause};
-use serde_json::Value;
 
-use crate::model::object::{Kind, ObjectKey, json::Json};
+use crate::model::secret_values::SecretValues;
 
 /// The apiserver has no code for an immutable field. These are its phrases for one.
 const IMMUTABLE: [&str; 6] = [
@@ -93,13 +91,8 @@ impl Refusal {
         }
     }
 
-    /// `body` is what was written, of which a Secret's values are kept out of the message.
-    pub fn read(status: &Status, body: &Value) -> Self {
-        let said = |text: &str| {
-            let mut text = text.to_string();
-            Self::redact(&mut text, body);
-            text
-        };
+    pub fn read(status: &Status, secret: &SecretValues) -> Self {
+        let said = |text: &str| secret.redact(text);
         let text = &status.message;
         let causes = status.details.as_ref().map_or(&[][..], |d| &d.causes);
         let is_immutable = |cause: &StatusCause| {
@@ -149,27 +142,6 @@ impl Refusal {
         };
         Self { cause, message }
     }
-
-    /// Takes the values of the Secret that was written out of what the apiserver said about it.
-    pub fn redact(text: &mut String, body: &Value) {
-        if ObjectKey::of(body).class() != Kind::Secret {
-            return;
-        }
-        for encoded in body.strings("/data").into_values() {
-            let plain = BASE64_STANDARD.decode(&encoded).unwrap_or_default();
-            let plain = String::from_utf8_lossy(&plain);
-            let escaped = plain.escape_debug().to_string();
-            let spellings = [encoded.as_str(), &escaped]
-                .into_iter()
-                .chain(plain.lines());
-            for spelling in spellings
-                .map(str::trim)
-                .filter(|spelling| !spelling.is_empty())
-            {
-                *text = text.replace(spelling, "***");
-            }
-        }
-    }
 }
 
 pub fn is_conversion_failure(message: &str) -> bool {
@@ -197,7 +169,10 @@ mod tests {
             .map(|(field, message)| json!({"field": field, "message": message}))
             .collect();
         let status = json!({"code": 422, "message": "invalid", "details": {"causes": causes}});
-        Refusal::read(&serde_json::from_value(status).unwrap(), &Value::Null)
+        Refusal::read(
+            &serde_json::from_value(status).unwrap(),
+            &SecretValues::default(),
+        )
     }
 
     #[test]
@@ -224,13 +199,5 @@ mod tests {
             "Invalid value: \"immutable\": must be a known type",
         );
         assert_eq!(invalid(&[cause]).cause, Cause::Invalid);
-    }
-
-    #[test]
-    fn a_secrets_values_are_taken_out_of_a_message() {
-        let secret = json!({"apiVersion": "v1", "kind": "Secret", "data": {"k": "aHVudGVyMg=="}});
-        let mut text = "hunter2 (aHVudGVyMg==) is too weak".to_string();
-        Refusal::redact(&mut text, &secret);
-        assert_eq!(text, "*** (***) is too weak");
     }
 }

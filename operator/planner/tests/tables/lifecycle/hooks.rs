@@ -221,3 +221,69 @@ fn p6_delete_hooks_wait_for_a_person_while_users_have_objects_and_after_a_failur
     world.settle();
     assert!(!world.exists(INSTALLATION));
 }
+
+#[test]
+fn p6_what_a_hook_has_made_once_outlives_an_upgrade_and_a_secret_an_uninstall_too() {
+    let once = |object| hooked(object, "pre-install,pre-upgrade", 0, "");
+    let first = v1()
+        .with(once(secret("key", "YQ==")))
+        .with(once(config_map("id", "a")))
+        .with(at("pre-install"));
+    let mut world = World::running(1, &first);
+    world.release(&v1());
+    let foretold = crate::explain::changes(&world);
+    assert_eq!(
+        foretold,
+        [
+            "Keep ConfigMap csi/id",
+            "Keep Secret csi/key",
+            "Prune Job csi/migrate"
+        ]
+    );
+    assert_eq!(world.settle(), [DELETE]);
+    world.delete(INSTALLATION);
+    world.settle();
+    assert!(!world.exists(INSTALLATION) && world.exists("Secret csi/key"));
+}
+
+#[test]
+fn p9_a_rollback_restores_what_the_failed_releases_hooks_have_changed() {
+    let settings = |value| {
+        hooked(
+            config_map("settings", value),
+            "pre-install,pre-upgrade",
+            0,
+            "",
+        )
+    };
+    for later in [
+        settings("bad"),
+        config_map("settings", "bad"),
+        hooked(
+            config_map("settings", "bad"),
+            "pre-upgrade",
+            0,
+            "hook-succeeded",
+        ),
+    ] {
+        let mut world = World::running(1, &v1().with(settings("good")));
+        world.pods("controller v2", Pods::Crash);
+        world.release(&controller("v2").with(later));
+        let steps = world.settle();
+        world.assert_state("Stalled", "RolledBack");
+        assert_eq!(world.get("ConfigMap csi/settings", "/data/key"), "good");
+        assert_eq!(steps.last().unwrap(), APPLY);
+    }
+}
+
+#[test]
+fn an_object_that_becomes_a_hook_has_the_hooks_content() {
+    let mut world = World::running(1, &v1().with(config_map("settings", "a")));
+    world.release(&v1().with(hooked(config_map("settings", "b"), "pre-upgrade", 0, "")));
+    assert_eq!(
+        crate::explain::changes(&world),
+        ["Run ConfigMap csi/settings"]
+    );
+    world.settle();
+    assert_eq!(world.get("ConfigMap csi/settings", "/data/key"), "b");
+}
