@@ -50,7 +50,7 @@ impl Adopt {
         });
         let (values, mut objects) = (Value::from(record.values), Vec::new());
         if has_a_null(&values) {
-            // `kubectl apply` would drop it from the Installation, and the chart's default would come back.
+            // Without it, the chart's default would come back.
             let name =
                 json!({"namespace": namespace, "name": format!("{release}-holdfast-values")});
             helm.set("/valuesFrom", json!([{"configMap": name}]));
@@ -74,7 +74,8 @@ impl Adopt {
     }
 }
 
-fn has_a_null(value: &Value) -> bool {
+/// Client-side `kubectl apply` drops those from an Installation.
+pub fn has_a_null(value: &Value) -> bool {
     match value {
         Value::Object(fields) => fields.values().any(has_a_null),
         Value::Array(items) => items.iter().any(has_a_null),

@@ -1,9 +1,10 @@
-//! The difference between two manifests of one object, without the values of a Secret.
+//! Manifests, and the difference between two of one object, without the values of a Secret.
 
 use std::time::Duration;
 
 use holdfast_planner::model::{
     object::{Kind, Manifest, json},
+    revision::Revision,
     secret_values::SecretValues,
 };
 use serde_json::Value;
@@ -42,8 +43,16 @@ pub fn unified(before: Option<&Manifest>, after: &Manifest, known: bool) -> Stri
     diff.unified_diff().to_string()
 }
 
-/// A manifest as it may be shown.
-pub fn masked(manifest: &Manifest, secret: &SecretValues) -> Value {
+/// The objects and the hooks of a revision as YAML documents.
+pub fn stream(revision: &Revision) -> String {
+    let (secret, all) = (
+        revision.secret_values(),
+        revision.manifests().chain(&revision.hooks),
+    );
+    Vec::from_iter(all.map(|it| yaml::write(&masked(it, &secret)))).join("---\n")
+}
+
+fn masked(manifest: &Manifest, secret: &SecretValues) -> Value {
     let mut body = manifest.body().clone();
     if manifest.key.class() == Kind::Secret {
         mask("", &mut body, &Value::Null, "");

@@ -12,6 +12,7 @@ mod render;
 mod run;
 mod runtime;
 mod session;
+mod show;
 mod status;
 mod steer;
 
@@ -54,6 +55,8 @@ enum Command {
     Status(status::Status),
     /// List the revisions of an Installation
     History(history::History),
+    /// Print the manifests of a stored revision, without the values of Secrets
+    Show(show::Show),
     /// Hold back an Installation's changes and repairs
     Suspend(steer::Steer),
     /// Undo `suspend`
@@ -107,6 +110,7 @@ impl Cli {
             Command::Keep => Ok(helm::keep().map(|()| Exit::Success)?),
             Command::Status(status) => block_on(status.run(connection)),
             Command::History(history) => block_on(history.run(connection)),
+            Command::Show(show) => block_on(show.run(connection)).map(|()| Exit::Success),
             Command::Suspend(steer) => block_on(steer.suspend(connection)),
             Command::Resume(steer) => block_on(steer.resume(connection)),
             Command::Retry(steer) => block_on(steer.retry(connection)),

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use super::{
     Connection,
+    adopt::has_a_null,
     files::Files,
     output::{Exit, Line, Output},
     session::{self, Denial, INSTALLATIONS, Installation, Operator, Session},
@@ -88,7 +89,7 @@ impl Plan {
         let Input { wanted, notes, .. } =
             controller::load(&session.cluster, &settings, &spec, reading).await;
         let answer = session.ask(installation, &wanted, &notes, holdfast_planner::preview);
-        let preview = match answer.await? {
+        let mut preview = match answer.await? {
             Ok(preview) => preview,
             // These say nothing of the revision, only that we could not look.
             Err(
@@ -99,6 +100,12 @@ impl Plan {
             ) => return Err(session::in_plain_words(blocker)),
             Err(blocker) => Preview::refused(blocker),
         };
+
+        let charts = spec.sources.iter().filter_map(|it| it.helm.as_ref());
+        if charts.flat_map(|it| it.values.values()).any(has_a_null) {
+            let warning = "`values` has a null, which client-side `kubectl apply` drops; use --server-side, or valuesFrom";
+            preview.warnings.push(warning.into());
+        }
 
         // The dry runs are the caller's, and what the caller may not do the operator well may.
         let account = (spec.service_account.as_ref())

@@ -8,7 +8,7 @@ use holdfast_planner::model::{object::json::Json, observed::Stored};
 use super::{diff, files::Files, output};
 use crate::{
     render,
-    source::{self, Holders, helm::Release, yaml},
+    source::{self, Holders, helm::Release},
 };
 
 #[derive(clap::Args)]
@@ -56,12 +56,9 @@ impl Render {
             for warning in &rendered.warnings {
                 output::complain("warning", about(warning));
             }
-            let objects = rendered
-                .revision
-                .manifests()
-                .chain(&rendered.revision.hooks);
-            let secret = contents.renders.into_iter().map(|it| it.exposed).collect();
-            texts.extend(objects.map(|it| yaml::write(&diff::masked(it, &secret))));
+            texts.push(diff::stream(
+                &rendered.revision.rendered_from(contents.renders),
+            ));
         }
         output::print(&texts.join("---\n"))
     }

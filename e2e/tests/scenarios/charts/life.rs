@@ -241,6 +241,11 @@ async fn leaving_helm_restarts_and_rotates_nothing(case: Case<'_>) {
 }
 
 async fn an_error_quotes_no_secret(case: Case<'_>) {
+    let with_a_null = of_source(&case.name, bundled_chart(json!({"greeting": null})));
+    let plan = case
+        .holdfast(&["plan", "-f-", "--bundle-dir", &path("e2e")])
+        .stdin(with_a_null.to_string());
+    assert_prints(&plan.output().await, 3, "client-side `kubectl apply` drops");
     ask(&case, bundled_chart(json!({"greeting": null}))).await;
     case.says(
         "Stalled",
@@ -333,8 +338,12 @@ async fn a_secret_value_in_another_object_is_never_printed(case: Case<'_>) {
         ),
     ];
     let file = case.write_file(&format!("{}.yaml", case.name), yaml(&files));
-    for command in ["plan", "render"] {
-        let printed = holdfast(&case, &format!("{command} -f {}", file.display())).await;
+    for command in [
+        format!("plan -f {}", file.display()),
+        format!("render -f {}", file.display()),
+        format!("show {}", case.name),
+    ] {
+        let printed = holdfast(&case, &command).await;
         let text = printed.stdout + &printed.stderr;
         assert!(text.contains("***") && !text.contains("HUNTER"), "{text}");
     }

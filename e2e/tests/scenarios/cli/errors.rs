@@ -26,6 +26,7 @@ async fn each_obstacle_gets_one_sentence_with_the_way_out() {
         "status sample",
         "status sample -w",
         "history sample",
+        "show sample",
         "retry sample",
         &plan,
     ];

@@ -1,4 +1,4 @@
-//! `status`, `history`, and the commands that steer a rollout.
+//! `status`, `history`, `show`, and the commands that steer a rollout.
 
 use holdfast_e2e::{Behaviour, Cluster, Output, Sample, holdfast_binary};
 use serde_json::json;
@@ -74,6 +74,20 @@ async fn a_failed_upgrade_is_watched_explained_and_retried() {
     let history = parse(&holdfast(&site, "history sample -o yaml").await);
     let states = [0, 1, 2].map(|at| &history["items"][at]["state"]);
     assert_eq!(states, ["Superseded", "Failed", "Current"]);
+    for (options, version) in [("", "v2"), (" --revision 1", "v1")] {
+        let shown = holdfast(&site, &format!("show sample{options}")).await;
+        let objects = holdfast_e2e::documents(&shown.stdout);
+        let agent = objects.iter().find(|it| it["kind"] == "DaemonSet").unwrap();
+        assert_eq!(
+            agent["spec"]["template"]["spec"]["containers"][0]["image"],
+            Sample::image(version)
+        );
+    }
+    assert_prints(
+        &holdfast(&site, "show sample --revision 9").await,
+        1,
+        "no stored revision 9",
+    );
 }
 
 #[tokio::test]
