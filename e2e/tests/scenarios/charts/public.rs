@@ -133,7 +133,7 @@ async fn compare(chart: Chart) {
                 .filter(|it| {
                     !text(&it["metadata"]["annotations"]["helm.sh/hook"]).starts_with("test")
                 })
-                .map(|it| text(&it["metadata"]["name"]).to_string()),
+                .map(as_created),
         );
     }
     let uninstall = ["uninstall", name];
@@ -141,7 +141,7 @@ async fn compare(chart: Chart) {
 
     let run = async |cluster, mark, user| {
         let mut created = created(cluster, mark, user, name).await;
-        created.retain(|it| hooks.iter().any(|hook| it.ends_with(&format!("/{hook}"))));
+        created.retain(|it| hooks.contains(it));
         created
     };
     let (found, expected) = (
@@ -153,6 +153,13 @@ async fn compare(chart: Chart) {
         "{name}: the same objects, and {} hooks in the same order",
         found.len()
     );
+}
+
+/// As `created` names an object. The kind counts, as a hook often has the name of an ordinary object.
+fn as_created(object: &Value) -> String {
+    let kind = kube::core::GroupVersionKind::gvk("", "", text(&object["kind"]));
+    let resource = kube::core::ApiResource::from_gvk(&kind).plural;
+    format!("{resource}/{}", text(&object["metadata"]["name"]))
 }
 
 fn of_crds_folder(printed: &str) -> String {
