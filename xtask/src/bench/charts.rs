@@ -18,6 +18,11 @@ pub async fn at_rest() -> Result<()> {
     let charts = Chart::all().context("set HOLDFAST_CHARTS to a folder of charts")?;
     // Simulated pods answer no webhook.
     let cluster = Cluster::builder().nodes(2).without_webhooks().start().await;
+    for node in ["node-1", "node-2"] {
+        cluster
+            .label_node(node, "topology.kubernetes.io/zone", node)
+            .await;
+    }
     let bundles = cluster.dir().join("bundles");
     let operator = cluster.operator().bundle_dir(&bundles).start().await;
     let mut installed = 0;
