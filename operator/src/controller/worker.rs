@@ -99,15 +99,31 @@ impl Worker {
                 pause: (plan.can_wait).then(|| LONGEST_PAUSE.min(4 * began.elapsed())),
             };
             let done = plan.writes.is_empty();
+            let is_at_rest = installation
+                .installation()
+                .is_some_and(|it| it.status.rollout.is_none());
             self.carry_out(installation, plan).await?;
             if done {
                 let peers = self.observer.release_unused();
+                if is_at_rest {
+                    self.observer.compact_revisions();
+                    self.share_the_stored_revision();
+                }
                 // One of them may have changed between the plan and now, with nobody to tell us.
                 if std::mem::replace(&mut *self.peers.lock(), peers.clone()) != peers {
                     self.observer.changed.notify_one();
                 }
                 return Ok(requeue);
             }
+        }
+    }
+
+    /// A rendering that is already stored shares the stored objects, which halves the memory.
+    fn share_the_stored_revision(&mut self) {
+        if let Ok(wanted) = &mut self.loader.input.wanted
+            && let Some(stored) = self.observer.stored(wanted.digest)
+        {
+            *wanted = stored.clone();
         }
     }
 
@@ -143,12 +159,7 @@ impl Worker {
             self.unstored = None;
             self.observer.retry();
         }
-        // A rendering that is already stored shares the stored objects, which halves the memory.
-        if let Ok(wanted) = &mut self.loader.input.wanted
-            && let Some(stored) = self.observer.stored(wanted.digest)
-        {
-            *wanted = stored.clone();
-        }
+        self.share_the_stored_revision();
 
         let (input, results, api) = (
             &self.loader.input,

@@ -115,6 +115,16 @@ impl Revision {
         Self { renders, ..self }
     }
 
+    /// Has it hold its CRDs as text until they are next read.
+    pub fn compact(self: &mut Arc<Self>) {
+        if self.manifests().any(Manifest::can_be_compacted) {
+            let objects = Arc::make_mut(self).objects.values_mut();
+            objects
+                .filter(|it| it.can_be_compacted())
+                .for_each(|it| *it = it.compacted());
+        }
+    }
+
     /// What its objects show that must not be printed, Secrets aside.
     pub fn secret_values(&self) -> SecretValues {
         self.renders.iter().map(|it| it.exposed.clone()).collect()

@@ -175,6 +175,14 @@ impl Observer {
             .retain(|_, answer| matches!(answer, Ok(Answer::Revision(_))));
     }
 
+    pub fn compact_revisions(&mut self) {
+        for answer in self.answers.values_mut() {
+            if let Ok(Answer::Revision(revision)) = answer {
+                revision.compact();
+            }
+        }
+    }
+
     /// Lets go of the watches and answers that the last plan did without.
     /// Returns the other Installations that it looked at.
     pub fn release_unused(&mut self) -> BTreeSet<String> {

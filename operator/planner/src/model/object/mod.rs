@@ -5,20 +5,20 @@ pub mod hooks;
 pub mod json;
 mod kind;
 pub(super) mod lenient;
+mod manifest;
 mod pod_spec;
 pub mod quantity;
 pub mod references;
 pub mod repeats;
 
-use std::{fmt, sync::Arc};
+use std::fmt;
 
-use holdfast_crds::KindRef;
 use serde_json::Value;
 
-use crate::model::digest::Digest;
 use json::Json;
 
 pub use kind::Kind;
+pub use manifest::Manifest;
 
 /// What makes an object the same object, whatever API version it is read at.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -95,58 +95,4 @@ impl fmt::Display for ObjectKey {
 /// The group in an `apiVersion`, which is empty for the core API.
 pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
-}
-
-/// An object as it should be. It is cheap to clone.
-#[derive(Clone)]
-pub struct Manifest {
-    pub key: ObjectKey,
-    pub digest: Digest,
-    body: Arc<Value>,
-}
-
-impl Manifest {
-    pub fn new(body: Value) -> Self {
-        Self {
-            key: ObjectKey::of(&body),
-            digest: Digest::of(&body),
-            body: Arc::new(body),
-        }
-    }
-
-    pub fn body(&self) -> &Value {
-        &self.body
-    }
-
-    pub fn kind_ref(&self) -> KindRef {
-        KindRef {
-            api_version: self.body.text("/apiVersion").into(),
-            kind: self.key.kind.clone(),
-        }
-    }
-
-    /// A copy with a change made to it.
-    pub fn edited(&self, edit: impl FnOnce(&mut Value)) -> Self {
-        let mut body = self.body().clone();
-        edit(&mut body);
-        Self::new(body)
-    }
-
-    /// The pod spec of a workload, a CronJob or a Pod.
-    pub fn pod_spec(&self) -> Option<&Value> {
-        self.body.pointer(self.key.class().pod_spec()?)
-    }
-}
-
-/// Leaves the body out, as it may be a Secret's.
-impl fmt::Debug for Manifest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", self.key, self.digest.short())
-    }
-}
-
-impl PartialEq for Manifest {
-    fn eq(&self, other: &Self) -> bool {
-        self.digest == other.digest
-    }
 }
