@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod amount;
+mod checks;
 mod names;
 mod secrets;
 mod site;
@@ -19,14 +20,16 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::CustomResourceExt;
 
 pub use amount::Amount;
+pub use checks::{BuiltInCheck, Check, HelmTests, JobCheck, ObjectCheck, PrometheusCheck};
 pub use secrets::{Authority, Certificate, Encoding, GeneratedSecret, RandomKey, TlsSet, Usage};
 pub use site::{Ignore, Image, Mirror, Patch, Target};
 pub use source::{Bundle, Helm, NamespacedName, Oci, Source, Url, ValuesFrom};
 pub use spec::{Adopt, DeletionPolicy, Dependency, Installation, InstallationSpec};
 pub use status::{
-    ChartRef, DaemonSetProgress, EventMark, Failure, Held, HookEvent, HookRun, InstallationStatus,
-    Intent, Irreversible, KindRef, Ledger, NamespaceField, Needed, PullCheck, RevisionRecord,
-    RevisionRef, Rollout, SecretRecord, WorkloadRecord,
+    ChartRef, CheckRecords, DaemonSetProgress, EventMark, Failure, Held, HookEvent, HookRun,
+    InstallationStatus, Intent, Irreversible, KindRef, Ledger, NamespaceField, Needed, NodeRecord,
+    Probation, PullCheck, RevisionRecord, RevisionRef, Rollout, SecretRecord, Waiting,
+    WorkloadRecord,
 };
 pub use upgrade::{DeploymentStrategy, Nodes, OnFailure, Promotion, Replace, Upgrade};
 

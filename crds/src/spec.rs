@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    GeneratedSecret, Ignore, Image, InstallationStatus, Mirror, NamespacedName, Patch, Source,
-    Target, Upgrade,
+    Check, GeneratedSecret, Ignore, Image, InstallationStatus, Mirror, NamespacedName, Patch,
+    Source, Target, Upgrade,
     names::{DNS_LABEL, DNS_NAME},
 };
 
@@ -72,6 +72,11 @@ pub struct InstallationSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub generated_secrets: Vec<GeneratedSecret>,
+
+    /// What an install or an upgrade has to pass, beside the built-in checks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub checks: Vec<Check>,
 
     /// How a new revision is rolled out.
     #[serde(default)]

@@ -7,7 +7,7 @@ use kube::core::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Amount;
+use crate::{Amount, BuiltInCheck};
 
 const DURATION: &str = r"^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$";
 const NOT_ZERO: &str = "type(self) == int ? self > 0 : self != '0%'";
@@ -29,6 +29,16 @@ pub struct Upgrade {
     #[schemars(with = "Option<String>", length(max = 48), pattern(DURATION))]
     #[schemars(extend("x-kubernetes-validations" = [{"rule": "duration(self) >= duration('1s')", "message": "startLimit must be at least 1s"}]))]
     pub start_limit: Option<Duration>,
+
+    /// For how long after an upgrade it is still rolled back if its pods fail on two nodes, or a whole
+    /// workload does. `0s` turns that off.
+    #[schemars(with = "String", length(max = 48), pattern(DURATION), extend("default" = "10m"))]
+    pub probation: Duration,
+
+    /// The built-in checks to leave out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub skip_checks: Vec<BuiltInCheck>,
 
     /// What follows a failure: `Rollback` returns to the last healthy revision, and `Halt` stops
     /// where it is.
@@ -53,6 +63,8 @@ impl Default for Upgrade {
         Self {
             timeout: time::Duration::from_secs(600).into(),
             start_limit: None,
+            probation: time::Duration::from_secs(600).into(),
+            skip_checks: Vec::new(),
             on_failure: OnFailure::default(),
             deployment_strategy: DeploymentStrategy::default(),
             replace: Replace::default(),

@@ -3,11 +3,12 @@
 use holdfast_crds::InstallationStatus;
 use serde_json::{Map, Value, json};
 
-const FIXTURES: [&str; 4] = [
+const FIXTURES: [&str; 5] = [
     include_str!("status-0.1.json"),
     include_str!("status-0.1-guards.json"),
     include_str!("status-0.1-sharing.json"),
     include_str!("status-0.1-charts.json"),
+    include_str!("status-0.1-checks.json"),
 ];
 
 /// The fields of `value` that the apiserver would prune.

@@ -21,10 +21,31 @@ spec:
           env:
             - name: RESOURCE
               value: nodes
+            - name: CSI_DRIVER
+              value: sample.csi.holdfast.dev
+            - name: REGISTRATION_DIR
+              value: /registration
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+          securityContext:
+            privileged: true
           volumeMounts:
             - name: config
               mountPath: /etc/sample
+            - name: registration
+              mountPath: /registration
+            - name: kubelet
+              mountPath: /var/lib/kubelet
+              mountPropagation: Bidirectional
       volumes:
         - name: config
           configMap:
             name: sample-config
+        - name: registration
+          hostPath:
+            path: /var/lib/kubelet/plugins_registry
+        - name: kubelet
+          hostPath:
+            path: /var/lib/kubelet

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    documents,
+    RealNodes, documents,
     image::{Image, Layer},
     workspace::built,
 };
@@ -83,6 +83,67 @@ impl Sample {
                 .expect("the container has variables");
             env.push(json!({"name": CRASH_VARIABLE, "value": seconds.to_string()}));
         })
+    }
+
+    /// The node plugin runs and is Ready, with its socket where no kubelet looks.
+    pub fn never_registering(self) -> Self {
+        self.edit_node_pod(|pod| pod["containers"][0]["env"][2]["value"] = json!("/registraton"))
+    }
+
+    /// Before its plugin starts, each node pod runs this shell script in the node's network, with the node's
+    /// CNI configuration in `/etc/cni/net.d`. It needs real nodes.
+    pub fn preparing_nodes(self, script: &str) -> Self {
+        self.edit_node_pod(|pod| {
+            pod["hostNetwork"] = json!(true);
+            pod["initContainers"] = json!([{
+                "name": "prepare", "image": RealNodes::BUSYBOX_IMAGE, "args": ["-ec", script],
+                "securityContext": {"privileged": true},
+                "volumeMounts": [{"name": "cni", "mountPath": "/etc/cni/net.d"}],
+            }]);
+            let volumes = pod["volumes"].as_array_mut().expect("the pod has volumes");
+            volumes.push(json!({"name": "cni", "hostPath": {"path": "/etc/cni/net.d"}}));
+        })
+    }
+
+    /// Undoes what the two releases below do to a node.
+    pub fn keeping_the_network(self) -> Self {
+        self.preparing_nodes(
+            "rm -f /etc/cni/net.d/00-broken.conflist; while ip rule del pref 100; do :; done",
+        )
+    }
+
+    /// New pods get no sandbox, while the node stays Ready.
+    pub fn breaking_the_pod_network(self) -> Self {
+        let plugin =
+            json!({"type": "ptp", "ipam": {"type": "host-local", "subnet": "10.200.0.0/33"}});
+        let broken = json!({"cniVersion": "1.0.0", "name": "pods", "plugins": [plugin]});
+        self.preparing_nodes(&format!(
+            "echo '{broken}' > /etc/cni/net.d/00-broken.conflist"
+        ))
+    }
+
+    /// The pods that run on the node can no longer be reached.
+    pub fn breaking_its_neighbours(self) -> Self {
+        self.preparing_nodes(
+            "ip route replace unreachable 10.200.0.0/16 table 100; ip rule add pref 100 table 100",
+        )
+    }
+
+    /// Someone else's two DaemonSets in the namespace `default`, for real nodes. Their pods have the label
+    /// `neighbour`, and a readiness probe with Kubernetes' defaults.
+    pub fn neighbours() -> [Value; 2] {
+        ["web", "db"].map(|name| {
+        let container = json!({
+            "name": name, "image": RealNodes::BUSYBOX_IMAGE, "command": ["httpd", "-f"],
+            "readinessProbe": {"tcpSocket": {"port": 80}},
+        });
+        let labels = json!({"neighbour": name});
+        let template = json!({"metadata": {"labels": labels}, "spec": {"terminationGracePeriodSeconds": 0, "containers": [container]}});
+        json!({
+            "apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"namespace": "default", "name": name},
+            "spec": {"selector": {"matchLabels": labels}, "template": template},
+        })
+    })
     }
 
     pub fn edit(mut self, kind: &str, name: &str, edit: impl FnOnce(&mut Value)) -> Self {

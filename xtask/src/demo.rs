@@ -28,6 +28,7 @@ pub async fn run(keep: bool) -> Result<()> {
     upgrade(&cluster).await?;
     repair(&cluster).await;
     roll_back(&cluster).await?;
+    never_register(&cluster).await?;
     install_chart(&cluster).await;
 
     if keep {
@@ -103,8 +104,29 @@ async fn roll_back(cluster: &Cluster) -> Result<()> {
     let crashes = Behaviour::CrashesAfter(Duration::from_secs(3));
     let image = format!("{}:v3", Sample::IMAGE);
     cluster.simulated().set_image(&image, crashes);
+    stopped(cluster, bump(cluster, "v3")).await
+}
+
+async fn never_register(cluster: &Cluster) -> Result<()> {
+    heading(
+        "Releasing a node plugin with one wrong setting: it is Ready, and never registers with the kubelet",
+    );
+    let mistake = json!([{"op": "replace", "path": "/spec/template/spec/containers/0/env/2/value", "value": "/registraton"}]);
+    let spec = json!({
+        "images": [{"name": Sample::IMAGE, "newTag": "v2"}],
+        "patches": [{"target": {"kind": "DaemonSet"}, "patch": mistake.to_string()}],
+        "upgrade": {"startLimit": "10s"},
+    });
+    stopped(cluster, edit(cluster, spec)).await?;
+    edit(cluster, json!({"patches": null, "upgrade": null})).await;
+    cluster.wait_ready("sample").await;
+    show(cluster, &["events", "--for=installation/sample"]).await;
+    Ok(())
+}
+
+async fn stopped(cluster: &Cluster, release: impl Future<Output = ()>) -> Result<()> {
     let before = node_pod_uids(cluster).await;
-    bump(cluster, "v3").await;
+    release.await;
     cluster
         .installation("sample")
         .wait_reason("Stalled", "RolledBack")
@@ -114,7 +136,6 @@ async fn roll_back(cluster: &Cluster) -> Result<()> {
     let reached = before.iter().filter(|uid| !after.contains(uid)).count();
     ensure!(reached <= 1, "the bad release reached {reached} nodes");
     println!("It reached {reached} of {} nodes.", before.len());
-    show(cluster, &["events", "--for=installation/sample"]).await;
     Ok(())
 }
 
@@ -142,9 +163,27 @@ async fn node_pod_uids(cluster: &Cluster) -> Vec<Value> {
 }
 
 async fn bump(cluster: &Cluster, tag: &str) {
-    let images = json!({"spec": {"images": [{"name": Sample::IMAGE, "newTag": tag}]}}).to_string();
-    let patch = ["patch", "installation", "sample", "--type=merge", "-p"];
-    show(cluster, &[&patch[..], &[&images]].concat()).await;
+    edit(
+        cluster,
+        json!({"images": [{"name": Sample::IMAGE, "newTag": tag}]}),
+    )
+    .await;
+}
+
+async fn edit(cluster: &Cluster, spec: Value) {
+    let patch = json!({"spec": spec}).to_string();
+    show(
+        cluster,
+        &[
+            "patch",
+            "installation",
+            "sample",
+            "--type=merge",
+            "-p",
+            &patch,
+        ],
+    )
+    .await;
 }
 
 async fn show_add_on(cluster: &Cluster) {

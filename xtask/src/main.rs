@@ -43,7 +43,10 @@ enum Task {
         groups: Vec<bench::Group>,
     },
     /// Put Holdfast, Helm and kubectl through the same accidents, on real kubelets. Needs root.
-    Compare,
+    Compare {
+        /// Only these. By default, all.
+        accidents: Vec<compare::Accident>,
+    },
     /// Take each protection out of a copy of the operator, and show which tests notice.
     Mutants,
     /// Write the generated files.
@@ -70,7 +73,7 @@ fn main() -> Result<()> {
         Task::Demo { keep } => demo::run(keep),
         Task::Test { soak, args } => test::run(soak, &args),
         Task::Bench { groups } => bench::run(&groups),
-        Task::Compare => compare::run(),
+        Task::Compare { accidents } => compare::run(&accidents),
         Task::Mutants => mutants::run(),
         Task::Codegen { check } => codegen::run(check),
         Task::Picture => picture::run(),

@@ -4,6 +4,7 @@
 //! [`Behaviour`], which a test can change at any time.
 
 mod container;
+mod csi;
 mod node;
 mod pod;
 

@@ -20,6 +20,7 @@ use tokio::{sync::watch, task::JoinSet, time::sleep};
 use super::{
     Kubelet, RETRY, World, api_time,
     container::{Container, Role},
+    csi,
 };
 
 pub(super) fn api(client: &Client, pod: &Pod) -> Api<Pod> {
@@ -106,6 +107,9 @@ struct Life {
     main: Vec<Container>,
     terminating_since: Option<Timestamp>,
     stopped: bool,
+    /// The CSI driver that it registers while it runs, and whether it has.
+    driver: Option<String>,
+    is_registered: bool,
     /// Each condition's value, and since when.
     conditions: HashMap<&'static str, (bool, Timestamp)>,
     reported: Value,
@@ -120,7 +124,8 @@ impl Life {
         let finishes = pod
             .owner_references()
             .iter()
-            .any(|owner| owner.kind == "Job");
+            .any(|owner| owner.kind == "Job")
+            || pod.annotations().contains_key("helm.sh/hook");
         let init = spec.init_containers.into_iter().flatten().map(|container| {
             let sidecar = container.restart_policy.is_some();
             Container::new(
@@ -150,6 +155,8 @@ impl Life {
             main: main.collect(),
             terminating_since: None,
             stopped: false,
+            driver: csi::driver_of(pod),
+            is_registered: false,
             conditions: HashMap::new(),
             reported: Value::Null,
             reported_version: 0,
@@ -173,6 +180,11 @@ impl Life {
         }
 
         let _permit = kubelet.requests.acquire().await;
+        let driver = self.driver.as_deref().filter(|_| self.phase() == "Running");
+        if driver.is_some() != self.is_registered {
+            csi::register(&kubelet.client, pod, &self.node, driver).await?;
+            self.is_registered = driver.is_some();
+        }
         let (pods, name) = (api(&kubelet.client, pod), pod.name_any());
         let patch = Patch::Strategic(json!({"metadata": {"uid": pod.uid()}, "status": status}));
         self.reported_version = version(

@@ -2,6 +2,7 @@
 
 mod applying;
 mod charts;
+mod checks;
 mod cli;
 mod clusters;
 mod delivery;

@@ -53,6 +53,135 @@ spec:
                 - Never
                 - Unowned
                 type: string
+              checks:
+                description: What an install or an upgrade has to pass, beside the built-in checks.
+                items:
+                  description: A check of your own.
+                  properties:
+                    helmTests:
+                      description: Runs the chart's `test` hooks once all pods are updated. It has no settings.
+                      nullable: true
+                      type: object
+                    job:
+                      description: A Job that has to complete.
+                      nullable: true
+                      properties:
+                        namespace:
+                          description: Where it runs. By default, in `spec.namespace`.
+                          maxLength: 63
+                          nullable: true
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        perNode:
+                          default: false
+                          description: Whether it runs on each canary, rather than once when all pods are updated.
+                          type: boolean
+                        spec:
+                          description: The Job's spec. `restartPolicy` defaults to `Never`, and `backoffLimit` to 1.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - spec
+                      type: object
+                    name:
+                      description: Its name in messages.
+                      maxLength: 30
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    object:
+                      description: What objects of the add-on have to say of themselves.
+                      nullable: true
+                      properties:
+                        failed:
+                          description: One that is true when an object has failed, so that there is no point in waiting.
+                          maxLength: 1024
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        healthy:
+                          description: A CEL expression on `metadata`, `spec` and `status` that is true when an object is healthy.
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                        target:
+                          description: The objects, among those of the manifests.
+                          minProperties: 1
+                          properties:
+                            annotationSelector:
+                              description: A selector on annotations, in the same form.
+                              nullable: true
+                              type: string
+                            group:
+                              description: A regular expression for the whole API group.
+                              nullable: true
+                              type: string
+                            kind:
+                              description: A regular expression for the whole kind.
+                              nullable: true
+                              type: string
+                            labelSelector:
+                              description: A selector on labels, such as `app=csi,tier!=windows`.
+                              nullable: true
+                              type: string
+                            name:
+                              description: A regular expression for the whole name.
+                              nullable: true
+                              type: string
+                            namespace:
+                              description: A regular expression for the whole namespace.
+                              nullable: true
+                              type: string
+                            version:
+                              description: A regular expression for the whole API version.
+                              nullable: true
+                              type: string
+                          type: object
+                      required:
+                      - healthy
+                      - target
+                      type: object
+                    prometheus:
+                      description: A query whose result has to be within bounds.
+                      nullable: true
+                      properties:
+                        address:
+                          description: The server's URL, without `/api/v1`.
+                          maxLength: 2048
+                          pattern: ^https?://[^\s?#]+$
+                          type: string
+                        max:
+                          description: The greatest value that a sample may have.
+                          format: double
+                          nullable: true
+                          type: number
+                        min:
+                          description: The least value that a sample may have.
+                          format: double
+                          nullable: true
+                          type: number
+                        query:
+                          description: An instant query. Between quotes, `$node` stands for a canary's name.
+                          maxLength: 4096
+                          minLength: 1
+                          type: string
+                      required:
+                      - address
+                      - query
+                      type: object
+                      x-kubernetes-validations:
+                      - message: a prometheus check needs min or max
+                        rule: has(self.min) || has(self.max)
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: a check has exactly one of job, object, prometheus and helmTests
+                    rule: '[has(self.job), has(self.object), has(self.prometheus), has(self.helmTests)].exists_one(set, set)'
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               deletionPolicy:
                 default: Delete
                 description: |-
@@ -791,6 +920,14 @@ spec:
                     - Rollback
                     - Halt
                     type: string
+                  probation:
+                    default: 10m
+                    description: |-
+                      For how long after an upgrade it is still rolled back if its pods fail on two nodes, or a whole
+                      workload does. `0s` turns that off.
+                    maxLength: 48
+                    pattern: ^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$
+                    type: string
                   replace:
                     default: Safe
                     description: |-
@@ -802,6 +939,18 @@ spec:
                     - Safe
                     - Always
                     type: string
+                  skipChecks:
+                    description: The built-in checks to leave out.
+                    items:
+                      enum:
+                      - CsiRegistration
+                      - DevicePlugin
+                      - PodNetwork
+                      - Neighbours
+                      - Endpoints
+                      type: string
+                    maxItems: 16
+                    type: array
                   startLimit:
                     description: |-
                       How long a new pod may take to turn Ready once a serving pod has been stopped for it. By
@@ -972,10 +1121,16 @@ spec:
                 description: Why the target revision failed.
                 nullable: true
                 properties:
+                  halted:
+                    description: Whether going back would do harm too, so that only a person may ask for it.
+                    type: boolean
                   message:
                     default: ''
                     description: The cause.
                     type: string
+                  requested:
+                    description: Whether a person has asked for the rollback.
+                    type: boolean
                   rollback:
                     default: false
                     description: Whether the operator has turned back to the current revision.
@@ -1037,6 +1192,64 @@ spec:
                       type: array
                     description: By the Installation that has them, a short digest of the name of each object that this one waits to adopt.
                     type: object
+                  checks:
+                    description: The checks of the rollout under way.
+                    properties:
+                      kinds:
+                        description: The kinds, `Pod` or `Job`, of which checks may have left objects.
+                        items:
+                          type: string
+                        type: array
+                      nodes:
+                        description: The nodes that are being updated, until they have passed.
+                        items:
+                          description: What a node could do before its pod of a DaemonSet was stopped.
+                          properties:
+                            csiNodeVersion:
+                              description: The resourceVersion of the CSINode that said so.
+                              type: string
+                            daemonSet:
+                              default: ''
+                              description: The DaemonSet, as `namespace/name`.
+                              type: string
+                            devices:
+                              description: The extended resources that were allocatable.
+                              items:
+                                type: string
+                              type: array
+                            drivers:
+                              description: The add-on's CSI drivers that were registered.
+                              items:
+                                type: string
+                              type: array
+                            name:
+                              default: ''
+                              description: The node.
+                              type: string
+                            neighbours:
+                              description: A short digest of the UID of each of others' pods that was steadily Ready.
+                              items:
+                                type: string
+                              type: array
+                            network:
+                              description: Whether a new pod got a sandbox.
+                              type: boolean
+                            pod:
+                              default: ''
+                              description: The UID of the pod that was stopped.
+                              type: string
+                            probeSeconds:
+                              description: How long their probes take to notice a fault, in seconds.
+                              format: int64
+                              type: integer
+                          type: object
+                        type: array
+                      passed:
+                        description: A digest of each run of one of `spec.checks` that has passed.
+                        items:
+                          type: string
+                        type: array
+                    type: object
                   completedJobs:
                     additionalProperties:
                       type: string
@@ -1084,6 +1297,7 @@ spec:
                         - post-rollback
                         - pre-delete
                         - post-delete
+                        - test
                         type: string
                       failure:
                         description: Why the next one has failed.
@@ -1185,6 +1399,10 @@ spec:
                     description: The last value of the annotation `holdfast.dev/retry` that was acted on.
                     nullable: true
                     type: string
+                  rollback:
+                    description: The last value of the annotation `holdfast.dev/rollback` that was acted on.
+                    nullable: true
+                    type: string
                   seals:
                     description: A short digest of each object as it was written, by which drift is seen without reading it.
                     type: string
@@ -1197,6 +1415,20 @@ spec:
                     additionalProperties:
                       type: string
                     description: The UIDs of ServiceAccounts and webhook configurations, by which a replaced one is seen.
+                    type: object
+                  waiting:
+                    description: What is wrong, while no rollout's time-out runs.
+                    nullable: true
+                    properties:
+                      reason:
+                        default: ''
+                        description: The reason of the conditions.
+                        type: string
+                      since:
+                        description: When it began.
+                        format: date-time
+                        nullable: true
+                        type: string
                     type: object
                   workloads:
                     additionalProperties:
@@ -1227,6 +1459,35 @@ spec:
               operatorVersion:
                 description: The version of the operator that manages this Installation.
                 type: string
+              probation:
+                description: The last upgrade, while its revision is the current one.
+                nullable: true
+                properties:
+                  migration:
+                    description: Why the add-on may have migrated its data, so that only a person may take it back.
+                    nullable: true
+                    type: string
+                  previous:
+                    default: 0
+                    description: The number of the revision before it.
+                    format: int64
+                    type: integer
+                  since:
+                    description: When the upgrade ended.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  unhealthy:
+                    description: The nodes on which a pod was unhealthy before it.
+                    items:
+                      type: string
+                    type: array
+                  workloads:
+                    description: The workloads that it changed.
+                    items:
+                      type: string
+                    type: array
+                type: object
               revisions:
                 description: The stored revisions, oldest first.
                 items:

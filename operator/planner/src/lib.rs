@@ -3,12 +3,13 @@
 //! A plan holds no client and no clock. It takes the steps that are possible now and returns. It is
 //! made afresh each time from what is in the cluster, so a crash between two steps loses nothing.
 //!
-//! Each folder uses only those before it: `model`, `context`, `health`, `kinds`, `removal`, `daemonset`,
-//! `apply`, `preflight`, `lifecycle`, and then `status` and `explain`.
+//! Each folder uses only those before it: `model`, `context`, `health`, `kinds`, `checks`, `removal`,
+//! `daemonset`, `apply`, `preflight`, `lifecycle`, and then `status` and `explain`.
 
 #![forbid(unsafe_code)]
 
 mod apply;
+mod checks;
 mod context;
 mod daemonset;
 mod explain;
@@ -30,15 +31,15 @@ use model::{object::ObjectKey, revision::Revision};
 use status::throttle;
 
 pub use apply::Stage;
-pub use context::Phase;
+pub use context::{Phase, previous as previous_revision};
 pub use explain::{Change, Effect, ObjectHealth, ObjectStatus, Preview, preview, tree};
-pub use lifecycle::target::is_in_image;
+pub use lifecycle::{evidence::Evidence, target::is_in_image};
 pub use model::{
     blocker::Blocker,
     desired::Fingerprint,
     facts::{
-        Age, Fact, Facts, FieldConflict, FullObject, ListWatch, Refused, Resource, Right, Unknown,
-        all,
+        Age, Fact, Facts, FieldConflict, FullObject, ListWatch, PrometheusQuery, Refused, Resource,
+        Right, Unknown, all,
     },
     reason::Reason,
     world::{SourceNotes, Wanted, World, WriteResults},
@@ -54,9 +55,13 @@ pub struct Plan {
     pub restore: Vec<(RevisionRef, Arc<Revision>)>,
     /// Revisions to store.
     pub record: Vec<(RevisionRef, Arc<Revision>)>,
+    /// What to save of a revision that has just failed.
+    pub evidence: Option<Evidence>,
     pub status: InstallationStatus,
     /// Writes that do not depend on each other.
     pub writes: Vec<Write>,
+    /// What to say of those writes, each in a Warning Event.
+    pub notices: Vec<String>,
     /// The objects that no other Installation may create, even while they are missing.
     pub claim: Vec<ObjectKey>,
     /// Whether there is nothing to do before `wake` but to store a status that can wait.
@@ -79,7 +84,12 @@ pub fn plan(world: &World) -> Option<Plan> {
             ..Decision::of(&ctx, Step::none())
         },
     };
-    let status = status::of(&decision);
+    let (status, overdue) = status::of(&decision);
+    let evidence = match lifecycle::evidence::of(&decision.ctx, &status) {
+        Ok(evidence) => evidence,
+        Err(Unknown::Pending) => return None,
+        Err(Unknown::Failed(_)) => None,
+    };
     let Decision {
         ctx,
         mut step,
@@ -97,15 +107,18 @@ pub fn plan(world: &World) -> Option<Plan> {
         finalizer: decision.finalizer,
         restore: decision.restore,
         record,
+        evidence,
         status,
+        notices: status::notices::of(&ctx, &step.writes),
         claim: ownership::claim(&ctx),
         can_wait: pause.is_some(),
         wake: step
             .wake
             .into_iter()
             .chain(pause)
-            .min()
-            .filter(|time| *time > world.now),
+            .chain(overdue)
+            .filter(|time| *time > world.now)
+            .min(),
         retry: step.needs_retry() || withheld.is_some_and(|it| it.needs_retry()),
         writes: step.writes,
     })

@@ -254,9 +254,10 @@ impl Cache {
     }
 }
 
-/// `None` if the watch goes by labels that a summary does not keep.
+/// `None` if the watch goes by a node, or by labels that a summary does not keep.
 fn selects(list_watch: &ListWatch, live: &Live) -> Option<bool> {
     match list_watch.labels.split_once('=') {
+        _ if !list_watch.node.is_empty() => None,
         _ if list_watch.labels.is_empty() => Some(true),
         _ if !list_watch.labels.starts_with("holdfast.dev/") => None,
         Some((label, value)) => Some(live.mark(label) == Some(value)),

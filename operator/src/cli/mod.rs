@@ -5,10 +5,12 @@ mod connection;
 mod diff;
 mod files;
 mod history;
+mod logs;
 mod output;
 mod pack;
 mod plan;
 mod render;
+mod rollback;
 mod run;
 mod runtime;
 mod session;
@@ -57,6 +59,10 @@ enum Command {
     History(history::History),
     /// Print the manifests of a stored revision, without the values of Secrets
     Show(show::Show),
+    /// Print the last lines and the Events of the pods and Jobs that failed a revision
+    Logs(logs::Logs),
+    /// Go back to an earlier revision at once, and stay there until the input changes
+    Rollback(rollback::Rollback),
     /// Hold back an Installation's changes and repairs
     Suspend(steer::Steer),
     /// Undo `suspend`
@@ -111,6 +117,8 @@ impl Cli {
             Command::Status(status) => block_on(status.run(connection)),
             Command::History(history) => block_on(history.run(connection)),
             Command::Show(show) => block_on(show.run(connection)).map(|()| Exit::Success),
+            Command::Logs(logs) => block_on(logs.run(connection)).map(|()| Exit::Success),
+            Command::Rollback(rollback) => block_on(rollback.run(connection)),
             Command::Suspend(steer) => block_on(steer.suspend(connection)),
             Command::Resume(steer) => block_on(steer.resume(connection)),
             Command::Retry(steer) => block_on(steer.retry(connection)),

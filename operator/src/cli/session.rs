@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow};
+use holdfast_crds::{InstallationStatus, RevisionRef};
 use holdfast_planner::{
     Blocker, Fact, ListWatch, SourceNotes, Unknown, Wanted, World, WriteResults,
     model::{
@@ -68,6 +69,21 @@ impl Installation {
     pub fn is_suspended(&self) -> bool {
         self.stored.spec.as_ref().is_ok_and(|spec| spec.suspend)
     }
+}
+
+pub fn stored_revision(
+    name: &str,
+    status: &InstallationStatus,
+    number: i64,
+) -> Result<RevisionRef> {
+    let record = status.revisions.iter().find(|it| it.number == number);
+    let record = record.ok_or_else(|| {
+        anyhow!("{name} has no stored revision {number}; `holdfast history {name}` lists them")
+    })?;
+    Ok(RevisionRef {
+        number,
+        digest: record.digest.clone(),
+    })
 }
 
 pub fn path(name: &str) -> String {

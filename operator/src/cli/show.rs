@@ -5,7 +5,7 @@ use holdfast_crds::{InstallationStatus, RevisionRef};
 
 use super::{
     Connection, diff, output,
-    session::{Operator, Session, in_plain_words},
+    session::{Operator, Session, in_plain_words, stored_revision},
 };
 use crate::writer::Store;
 
@@ -39,16 +39,6 @@ impl Show {
         let usual = status.current.as_ref().or(status.target.as_ref());
         let number = self.revision.or(usual.map(|it| it.number));
         let number = number.ok_or_else(|| anyhow!("{} has no revision yet", self.name))?;
-        let record = status.revisions.iter().find(|it| it.number == number);
-        let record = record.ok_or_else(|| {
-            anyhow!(
-                "{0} has no stored revision {number}; `holdfast history {0}` lists them",
-                self.name
-            )
-        })?;
-        Ok(RevisionRef {
-            number,
-            digest: record.digest.clone(),
-        })
+        stored_revision(&self.name, status, number)
     }
 }

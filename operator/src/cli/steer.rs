@@ -84,11 +84,11 @@ impl Promote {
     }
 }
 
-fn annotation(key: &str, value: impl ToString) -> Value {
+pub fn annotation(key: &str, value: impl ToString) -> Value {
     json!({"metadata": {"annotations": {key: value.to_string()}}})
 }
 
-fn warn_if_suspended(installation: &Installation) {
+pub fn warn_if_suspended(installation: &Installation) {
     if installation.is_suspended() {
         let name = installation.name();
         let why = format!("it is suspended, so nothing happens until `holdfast resume {name}`");

@@ -234,6 +234,11 @@ impl Api {
         Ok(self.send(request).await?.body)
     }
 
+    pub async fn text(&self, request: Request) -> Result<String, ApiError> {
+        let body = read(self.open(request).await?.into_body()).await?;
+        Ok(String::from_utf8_lossy(&body).into_owned())
+    }
+
     pub async fn send<T: DeserializeOwned>(&self, request: Request) -> Result<Reply<T>, ApiError> {
         self.await_retry_after(&request.resource()).await;
         let _turn = self.turns.acquire().await;

@@ -6,6 +6,7 @@ use holdfast_crds::KindRef;
 use holdfast_planner::{
     FullObject, ListWatch,
     model::{
+        labels,
         object::{Kind, ObjectKey, group_of, json::Json},
         observed::Live,
     },
@@ -40,13 +41,22 @@ pub async fn select(
             .collection(&list_watch.kind, &list_watch.namespace)
             .await?,
     );
-    if !Live::needs_body(class(&list_watch.kind)) {
+    // The status of an add-on's own custom resources tells of their health.
+    let is_own_resource = list_watch.labels == labels::INSTALLATION
+        && ObjectKey::new(&list_watch.kind.api_version, &list_watch.kind.kind, "", "").is_custom();
+    if !Live::needs_body(class(&list_watch.kind)) && !is_own_resource {
         request = request.accept(metadata);
     }
     if !list_watch.name.is_empty() {
         request = request.query(
             "fieldSelector",
             &format!("metadata.name={}", list_watch.name),
+        );
+    }
+    if !list_watch.node.is_empty() {
+        request = request.query(
+            "fieldSelector",
+            &format!("spec.nodeName={}", list_watch.node),
         );
     }
     if !list_watch.regarding.is_empty() {

@@ -6,7 +6,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use holdfast_crds::EventMark;
 use holdfast_planner::{
-    Blocker, ListWatch, Plan, Wanted, World,
+    Blocker, ListWatch, Plan, Reason, Wanted, World,
     model::{object::Kind, observed::Live},
 };
 use jiff::Timestamp;
@@ -216,11 +216,22 @@ impl Worker {
             }
             self.observer.know(at, revision);
         }
+        if let Some(evidence) = &plan.evidence {
+            writer.save_logs(evidence).await;
+        }
         if !leaving && !plan.can_wait {
             let report = |now: &Live| report(&self.context, &mut self.event, now);
             let committed = writer.commit(&plan.status, &plan.writes, report).await;
             self.observer.forget(&plan.writes);
             committed?;
+            for notice in &plan.notices {
+                events::warn(
+                    &cluster.api,
+                    &writer.installation().0,
+                    Reason::ChangeReverted,
+                    notice,
+                );
+            }
         }
         if !plan.finalizer && plan.writes.is_empty() {
             writer.set_finalizer(false).await?;

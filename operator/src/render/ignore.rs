@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use holdfast_crds::Ignore;
-use holdfast_planner::model::object::{ObjectKey, json::Json};
+use holdfast_planner::model::object::{Matcher, ObjectKey, json::Json};
 
-use super::{Object, target::Matcher};
+use super::Object;
 use crate::source::helm::INSTALL_ONLY;
 
 pub fn resolve(
@@ -17,7 +17,7 @@ pub fn resolve(
     for (index, ignore) in entries.iter().enumerate() {
         let entry = format!("ignore[{index}]");
         let target = Matcher::new(&ignore.target).map_err(|e| format!("{entry}: {e}"))?;
-        let matched: Vec<_> = objects.iter().filter(|o| target.matches(o)).collect();
+        let matched: Vec<_> = objects.iter().filter(|o| o.matches(&target)).collect();
         if matched.is_empty() {
             warnings.push(format!("{entry} ({target}) matches no object"));
         }

@@ -2,6 +2,7 @@
 //!
 //! Holdfast's own labels and the Namespaces that objects imply are added later, by `plan`.
 
+mod exclude;
 mod generated;
 mod ignore;
 mod images;
@@ -15,15 +16,13 @@ mod repeats;
 mod schema;
 mod scope;
 mod secret;
-mod selector;
 mod strategy;
-mod target;
 
 use std::{collections::BTreeMap, fmt};
 
 use holdfast_crds::InstallationSpec;
 use holdfast_planner::model::{
-    object::{Manifest, ObjectKey, hooks},
+    object::{Manifest, Matcher, ObjectKey, hooks},
     revision::Revision,
 };
 use serde_json::Value;
@@ -60,6 +59,10 @@ struct Object {
 }
 
 impl Object {
+    fn matches(&self, target: &Matcher) -> bool {
+        target.matches(&self.value, &self.original)
+    }
+
     fn key(&self) -> ObjectKey {
         ObjectKey::of(&self.value)
     }
@@ -89,7 +92,7 @@ pub fn render(
         });
     }
 
-    target::exclude(&spec.exclude, &mut objects, &mut warnings)?;
+    exclude::apply(&spec.exclude, &mut objects, &mut warnings)?;
     patches::apply(&spec.patches, &mut objects, &scopes, context, &mut warnings)?;
     if objects.is_empty() {
         return Err("no object is left after exclude and patches".into());
@@ -114,7 +117,7 @@ pub fn render(
     if revision.objects.is_empty() && !revision.hooks.iter().any(|it| hooks::installs(it.body())) {
         return Err("the manifests hold nothing but delete, rollback and test hooks".into());
     }
-    warnings.extend(revision.warning());
+    warnings.extend(revision.warning(spec));
     Ok(Rendered { revision, warnings })
 }
 

@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 
 use holdfast_crds::{InstallationSpec, Patch};
-use holdfast_planner::model::object::{Kind, ObjectKey, json::Json};
+
+use holdfast_planner::model::object::{Kind, Matcher, ObjectKey, json::Json};
 use jsonptr::Pointer;
 use serde_json::Value;
 
-use super::{
-    Context, Object, merge::merge, operations, schema::Schema, scope::Scopes, target::Matcher,
-};
+use super::{Context, Object, merge::merge, operations, schema::Schema, scope::Scopes};
 use crate::source::{
     Document, MAX_BYTES, MAX_DEPTH, check_metadata,
     yaml::{self, Dialect},
@@ -111,7 +110,7 @@ fn names_an_object(patch: &Value) -> bool {
 impl Change<'_> {
     fn matches(&self, object: &Object) -> bool {
         match self {
-            Self::Operations(target, _) | Self::Merge(target, _) => target.matches(object),
+            Self::Operations(target, _) | Self::Merge(target, _) => object.matches(target),
             Self::Named(patch) => {
                 let key = ObjectKey::of(patch);
                 patch["apiVersion"] == object.value["apiVersion"]

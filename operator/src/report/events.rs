@@ -10,7 +10,7 @@ use holdfast_planner::{
     Reason,
     model::{digest::Digest, object::json::Json, observed::Live, text},
 };
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use crate::client::{Api, Request, escape};
@@ -29,27 +29,53 @@ fn newest(installation: &Live) -> Option<Value> {
         .conditions
         .iter()
         .any(|c| c.type_ == "Stalled" && c.status == "True");
+    let is_warning = stalled || Reason::of(status) == Some(Reason::RollingBack);
     // An Installation that had the same name a moment ago may have used the same second.
     let [a, b, c, ..] = Digest::of_bytes(&installation.uid).0;
-    let nanos = time.0.as_nanosecond() + i128::from(u32::from_be_bytes([0, a, b, c]));
-    let name = &installation.key.name;
-    Some(json!({
-        "metadata": {"name": format!("{name}.{nanos:016x}")},
+    let time = time.0 + SignedDuration::from_nanos(u32::from_be_bytes([0, a, b, c]).into());
+    Some(event(
+        installation,
+        time,
+        is_warning,
+        &ready.reason,
+        &ready.message,
+    ))
+}
+
+fn event(
+    installation: &Live,
+    time: Timestamp,
+    is_warning: bool,
+    reason: &str,
+    message: &str,
+) -> Value {
+    let (name, second) = (&installation.key.name, format!("{time:.0}"));
+    json!({
+        "metadata": {"name": format!("{name}.{:016x}", time.as_nanosecond())},
         "involvedObject": {
             "apiVersion": installation.api_version,
             "kind": installation.key.kind,
             "name": name,
             "uid": installation.uid,
         },
-        "type": if stalled || Reason::of(status) == Some(Reason::RollingBack) { "Warning" } else { "Normal" },
-        "reason": ready.reason,
-        "message": text::one_line(&ready.message, 1024),
-        "firstTimestamp": time,
-        "lastTimestamp": time,
+        "type": if is_warning { "Warning" } else { "Normal" },
+        "reason": reason,
+        "message": text::one_line(message, 1024),
+        "firstTimestamp": second,
+        "lastTimestamp": second,
         "count": 1,
         "source": {"component": "holdfast"},
         "reportingComponent": "holdfast",
-    }))
+    })
+}
+
+/// Sends a Warning that is no change of state.
+pub fn warn(api: &Api, installation: &Live, reason: Reason, message: &str) {
+    tracing::warn!(reason = reason.name(), "{message}");
+    tokio::spawn(deliver(
+        api.clone(),
+        event(installation, api.now(), true, reason.name(), message),
+    ));
 }
 
 /// Sends the newest Event in the background, so that no reconcile waits for it or fails with it.

@@ -15,7 +15,7 @@ mod pull_secret;
 mod reader;
 mod stream;
 mod token;
-mod web;
+pub mod web;
 pub mod yaml;
 
 use std::{collections::BTreeSet, path::PathBuf};

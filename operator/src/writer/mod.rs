@@ -5,6 +5,7 @@
 
 mod fence;
 mod generate;
+pub mod logs;
 mod memory;
 mod store;
 
@@ -13,7 +14,7 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 use holdfast_crds::{InstallationStatus, RevisionRecord, RevisionRef};
 use holdfast_planner::{
-    Action, Cascade, ListWatch, Write,
+    Action, Cascade, Evidence, ListWatch, Write,
     model::{
         labels,
         object::json::Json,
@@ -117,6 +118,17 @@ impl<'a> Writer<'a> {
             self.cluster.cache.learn(&Arc::new(secret));
         }
         Ok(())
+    }
+
+    /// Logs that cannot be saved are no reason to put off a rollback.
+    pub async fn save_logs(&self, evidence: &Evidence) {
+        let saved = logs::save(self.cluster, &self.installation, evidence, |it| {
+            self.term.limit(it)
+        })
+        .await;
+        if let Err(error) = saved {
+            tracing::warn!(revision = evidence.revision.number, %error, "its logs cannot be saved");
+        }
     }
 
     /// Stores the status and makes the writes. `stored` is called between the two.

@@ -189,7 +189,13 @@ impl Store {
         if revision_secrets::is_whole(uid, at, &left) {
             return Ok(());
         }
-        for secret in left.iter().filter(|it| it.key.name.starts_with(&stem)) {
+        let is_chunk = |it: &Live| {
+            it.key
+                .name
+                .strip_prefix(&stem)
+                .is_some_and(|index| index.parse::<usize>().is_ok())
+        };
+        for secret in left.iter().filter(|it| is_chunk(it)) {
             self.delete(&secret.key.name, json!({"uid": secret.uid}))
                 .await?;
         }

@@ -13,13 +13,18 @@ use super::{NODES, installer::Installer};
 const DAEMON_SET: &str = "sample/sample-node";
 /// How long the pods are watched after a tool has finished.
 const AFTERMATH: Duration = Duration::from_secs(30);
+/// How long the neighbours have been running when a release comes.
+const STEADY: Duration = Duration::from_secs(35);
 const RACES: usize = 5;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Accident {
     Rename,
     CrashingRelease,
     CrashingReleaseWithWait,
+    NeverRegisters,
+    BreaksNeighbours,
+    BreaksPodNetwork,
     DeletedAccount,
     Killed,
     ConcurrentInstalls,
@@ -31,21 +36,21 @@ pub fn first() -> Sample {
 }
 
 impl Accident {
-    pub const ALL: [Self; 6] = [
-        Self::Rename,
-        Self::CrashingRelease,
-        Self::CrashingReleaseWithWait,
-        Self::DeletedAccount,
-        Self::Killed,
-        Self::ConcurrentInstalls,
-    ];
-
     pub fn title(self) -> &'static str {
         match self {
             Self::Rename => "A release renames the account and ConfigMap, and swaps a right",
             Self::CrashingRelease => "A release whose DaemonSet crashes after 3 s",
             Self::CrashingReleaseWithWait => {
                 "The same, with `minReadySeconds: 10` added to its manifest"
+            }
+            Self::NeverRegisters => {
+                "A node plugin that is Ready, and never registers with the kubelet"
+            }
+            Self::BreaksNeighbours => {
+                "A node agent that is Ready, and cuts off the node's other pods"
+            }
+            Self::BreaksPodNetwork => {
+                "A node agent that is Ready, and under which new pods get no network"
             }
             Self::DeletedAccount => "The DaemonSet's account is deleted, and the tool is run again",
             Self::Killed => "`kill -9` in mid-upgrade, and the tool is run again",
@@ -57,7 +62,11 @@ impl Accident {
         if let Self::ConcurrentInstalls = self {
             return concurrent_installs(installer).await;
         }
-        let installed = installer.deploy(&installer.release(&first())).await;
+        let good = match self {
+            Self::BreaksNeighbours | Self::BreaksPodNetwork => first().keeping_the_network(),
+            _ => first(),
+        };
+        let installed = installer.deploy(&installer.release(&good)).await;
         installed.expect("every tool can install the sample");
         installer
             .cluster
@@ -67,6 +76,13 @@ impl Accident {
             Self::Rename => rename(installer).await,
             Self::CrashingRelease => crashing_release(installer, 0).await,
             Self::CrashingReleaseWithWait => crashing_release(installer, 10).await,
+            Self::NeverRegisters => bad_release(installer, first().never_registering()).await,
+            Self::BreaksNeighbours => {
+                among_neighbours(installer, first().breaking_its_neighbours()).await
+            }
+            Self::BreaksPodNetwork => {
+                among_neighbours(installer, first().breaking_the_pod_network()).await
+            }
             Self::DeletedAccount => deleted_account(installer).await,
             _ => killed(installer).await,
         }
@@ -90,13 +106,42 @@ fn is_refused_pod(event: &AuditEvent) -> bool {
 }
 
 async fn crashing_release(installer: &Installer<'_>, min_ready_seconds: u32) -> String {
-    let bad = first().node_version("v2").crash_after(3);
+    let bad = first().crash_after(3);
     let bad = bad.edit("DaemonSet", "sample-node", |it| {
         it["spec"]["minReadySeconds"] = json!(min_ready_seconds)
     });
-    let release = installer.release(&bad);
     // A running pod that is younger than that would count as unavailable, and go outside the budget.
     sleep(Duration::from_secs(2 * u64::from(min_ready_seconds))).await;
+    bad_release(installer, bad).await
+}
+
+/// Afterwards the nodes get their network back, whatever the tool has left.
+async fn among_neighbours(installer: &Installer<'_>, bad: Sample) -> String {
+    let cluster = installer.cluster;
+    for neighbour in Sample::neighbours() {
+        cluster.apply(&neighbour).await;
+    }
+    cluster.wait_pods_ready("neighbour", 2 * NODES).await;
+    sleep(STEADY).await;
+    let outcome = bad_release(installer, bad).await;
+    let mended = installer
+        .deploy(&installer.release(&first().keeping_the_network()))
+        .await;
+    mended.expect("every tool can install a good release");
+    cluster
+        .kubectl(&[
+            "delete",
+            "daemonsets",
+            "--all",
+            "--namespace=default",
+            "--cascade=foreground",
+        ])
+        .await;
+    outcome
+}
+
+async fn bad_release(installer: &Installer<'_>, bad: Sample) -> String {
+    let release = installer.release(&bad.node_version("v2"));
     let mut reached = BTreeSet::new();
     let watch = async {
         loop {

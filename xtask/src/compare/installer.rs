@@ -1,6 +1,10 @@
 //! Each tool at its safest settings, as a careful pipeline would run it.
 
-use holdfast_e2e::{Cluster, Invocation, Operator, Sample, condition, eventually, is_current};
+use std::time::Duration;
+
+use holdfast_e2e::{
+    Cluster, Invocation, Operator, Sample, condition, eventually_within, is_current,
+};
 
 use crate::tool::{Release, Tool};
 
@@ -60,7 +64,7 @@ impl<'a> Installer<'a> {
                         _ => Err(it["status"]["conditions"].to_string()),
                     }
                 };
-                eventually("Holdfast's outcome", outcome).await
+                eventually_within(Duration::from_secs(300), "Holdfast's outcome", outcome).await
             }
         }
     }

@@ -5,19 +5,20 @@ mod accidents;
 mod installer;
 
 use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 use holdfast_e2e::Cluster;
 
 use crate::{
     cargo,
     tool::{self, Tool},
 };
-use accidents::Accident;
+pub use accidents::Accident;
 use installer::Installer;
 
 const NODES: usize = 3;
 
 #[tokio::main]
-pub async fn run() -> Result<()> {
+pub async fn run(accidents: &[Accident]) -> Result<()> {
     holdfast_e2e::use_binary(cargo::holdfast("release")?);
     let build = cargo::command()
         .args(["build", "--locked", "--bin=sample-agent"])
@@ -29,7 +30,10 @@ pub async fn run() -> Result<()> {
     cluster.kubectl(&["create", "namespace", "sample"]).await;
 
     println!("| Accident | Holdfast | Helm | kubectl |\n|---|---|---|---|");
-    for accident in Accident::ALL {
+    for accident in Accident::value_variants()
+        .iter()
+        .filter(|it| accidents.is_empty() || accidents.contains(it))
+    {
         let mut cells = vec![accident.title().to_string()];
         for tool in [Tool::Holdfast, Tool::Helm, Tool::Kubectl] {
             let mut installer = Installer::new(&cluster, tool).await;

@@ -17,6 +17,7 @@ mod releases;
 mod repository;
 mod sample_pods;
 mod site;
+mod volumes;
 
 pub use holdfast_e2e::{
     inline,

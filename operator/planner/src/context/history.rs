@@ -2,11 +2,20 @@
 
 use std::sync::Arc;
 
-use holdfast_crds::{Needed, RevisionRecord, RevisionRef};
+use holdfast_crds::{InstallationStatus, Needed, RevisionRecord, RevisionRef};
 use jiff::Timestamp;
 
 use super::Context;
 use crate::model::{desired::Desired, object::ObjectKey, revision::Revision};
+
+/// The newest revision before the current one that ran well.
+pub fn previous(status: &InstallationStatus) -> Option<&RevisionRecord> {
+    let current = status.current.as_ref()?.number;
+    status
+        .revisions
+        .iter()
+        .rfind(|it| it.number < current && it.healthy.is_some() && it.failure.is_none())
+}
 
 impl Context<'_> {
     pub fn goal_ref(&self) -> Option<&RevisionRef> {

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use holdfast_crds::KindRef;
+use holdfast_crds::{HookEvent, KindRef};
 
 use super::Context;
 use crate::{
@@ -62,6 +62,15 @@ pub fn read<'a>(ctx: &Context<'a>) -> Fact<Context<'a>> {
     );
     if let (Ok(wanted), false) = (ctx.world.wanted, ctx.world.installation.deleting) {
         kinds.extend(wanted.written().map(|manifest| manifest.kind_ref()));
+    }
+    let tested = ctx.goal().into_iter().chain(ctx.world.wanted.clone());
+    for revision in tested.filter(|_| hooks::are_tests_asked_for(ctx.spec)) {
+        kinds.extend(
+            revision
+                .hooks_for(HookEvent::Test)
+                .into_iter()
+                .map(Manifest::kind_ref),
+        );
     }
     let mut versions: BTreeMap<GroupKind, Vec<KindRef>> = BTreeMap::new();
     for kind in kinds {

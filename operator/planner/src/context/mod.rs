@@ -34,6 +34,7 @@ use crate::{
     },
 };
 
+pub use history::previous;
 pub use phase::{Allows, Excuses, Phase};
 pub use step::{LASTING, Outcome, Step};
 pub use update::{LISTED, Update};

@@ -8,8 +8,8 @@ use std::{
 
 use holdfast_crds::{
     DaemonSetProgress, Failure, Held, HookEvent, HookRun, InstallationStatus, Irreversible,
-    KindRef, NamespaceField, Needed, PullCheck, RevisionRecord, RevisionRef, Rollout, SecretRecord,
-    WorkloadRecord,
+    KindRef, NamespaceField, Needed, NodeRecord, Probation, PullCheck, RevisionRecord, RevisionRef,
+    Rollout, SecretRecord, WorkloadRecord,
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -20,7 +20,7 @@ use crate::{
     model::{
         digest::Digest,
         labels,
-        object::{Manifest, ObjectKey},
+        object::{Kind, Manifest, ObjectKey},
         revision::Revision,
         text::one_line,
         warning,
@@ -50,7 +50,22 @@ pub enum Update {
     /// Makes the last healthy revision the target again.
     Revert,
     /// The goal is healthy, and becomes the current revision.
-    Complete,
+    Complete(Option<Probation>),
+    /// Makes an earlier revision the one to go back to.
+    Reinstate(RevisionRef, Arc<Revision>),
+    /// The failure stays where it is, whatever `upgrade.onFailure` says.
+    Halt,
+    /// The failure is a person's verdict.
+    Requested,
+    /// The rollback annotation has been acted on, or turned down for this cause.
+    RollbackAnswered(Option<String>),
+    /// A node's pod is about to be stopped.
+    NodeBegun(NodeRecord),
+    /// By the UID of the pod that was stopped.
+    NodeEnded(String),
+    CheckPassed(String),
+    /// Whether checks may have left objects of this kind.
+    CheckKind(Kind, bool),
     /// Ends an upgrade, with this cause. It stays where it is until it is turned back.
     Fail(String),
     TurnBack,
@@ -111,7 +126,13 @@ impl Update {
         use Update::*;
         matches!(
             self,
-            Complete | Fail(_) | TurnBack | Release(_) | FailingOpen(_) | NextHooks(_) | Hooks(_)
+            Complete(_)
+                | Fail(_)
+                | TurnBack
+                | Release(_)
+                | FailingOpen(_)
+                | NextHooks(_)
+                | Hooks(_)
         )
     }
 
@@ -157,7 +178,11 @@ impl Context<'_> {
         };
         let (ledger, rollout) = (&mut status.ledger, status.rollout.iter_mut());
         match update {
-            Update::Adopt(revision) => status.current = record(status, revision),
+            Update::Adopt(revision) => {
+                status.current = record(status, revision);
+                record_of(&mut status.revisions, &status.current)
+                    .for_each(|it| it.healthy = Some(now.clone()));
+            }
             Update::Start {
                 revision,
                 warnings,
@@ -165,6 +190,9 @@ impl Context<'_> {
                 since,
                 hooks,
             } => {
+                if status.rollout.is_none() {
+                    ledger.replaced.clear();
+                }
                 status.target = record(status, revision);
                 (status.failure, status.warnings) = (None, warnings);
                 status.ledger.hooks = run_of(hooks, status.target.as_ref().map(|it| it.number));
@@ -185,6 +213,41 @@ impl Context<'_> {
             Update::NextHooks(event) => ledger.hooks = run_of(event, None),
             Update::Hooks(run) => ledger.hooks = Some(run),
             Update::Warn(warning) => status.warnings.push(warning),
+            Update::Reinstate(at, revision) => {
+                add_kinds(&mut ledger.kinds, &revision);
+                self.revisions.insert(at.number, revision);
+                (status.current, status.probation) = (Some(at), None);
+                record_of(&mut status.revisions, &status.current)
+                    .for_each(|it| it.needed = Needed::Whole);
+            }
+            Update::Halt => status.failure.iter_mut().for_each(|it| it.halted = true),
+            Update::Requested => status.failure.iter_mut().for_each(|it| it.requested = true),
+            Update::RollbackAnswered(refusal) => {
+                let installation = self.world.installation;
+                ledger.rollback = installation.mark(labels::ROLLBACK).map(Into::into);
+                status
+                    .warnings
+                    .retain(|it| !it.starts_with(warning::FROM_ROLLBACK));
+                match refusal {
+                    Some(why) => status
+                        .warnings
+                        .push(format!("{}{why}", warning::FROM_ROLLBACK)),
+                    // A retry that is still waiting would undo it.
+                    None => {
+                        (ledger.retry, self.retry_asked) =
+                            (installation.mark(labels::RETRY).map(Into::into), false)
+                    }
+                }
+            }
+            Update::NodeBegun(record) => {
+                let nodes = &mut ledger.checks.nodes;
+                nodes.retain(|it| (&it.name, &it.daemon_set) != (&record.name, &record.daemon_set));
+                nodes.push(record);
+            }
+            Update::NodeEnded(pod) => ledger.checks.nodes.retain(|it| it.pod != pod),
+            Update::CheckPassed(run) => drop(ledger.checks.passed.insert(run)),
+            Update::CheckKind(kind, true) => drop(ledger.checks.kinds.insert(kind.v1().kind)),
+            Update::CheckKind(kind, false) => drop(ledger.checks.kinds.remove(&kind.v1().kind)),
             Update::Revert => {
                 if goal != status.current {
                     ledger.hooks = run_of(way_back, None);
@@ -197,9 +260,15 @@ impl Context<'_> {
                     .for_each(|it| it.needed = Needed::Whole);
                 begin_rollout(status, &now);
             }
-            Update::Complete => {
+            Update::Complete(probation) => {
                 ledger.workloads.clear();
-                ledger.replaced.clear();
+                ledger.checks.nodes.clear();
+                ledger.checks.passed.clear();
+                if goal != status.current {
+                    status.probation = probation;
+                } else {
+                    ledger.replaced.clear();
+                }
                 for record in record_of(&mut status.revisions, &goal) {
                     record.healthy.get_or_insert(now.clone());
                 }
@@ -229,13 +298,19 @@ impl Context<'_> {
             Update::ForgetRevisions => {
                 ledger.hooks = None;
                 (status.current, status.target) = (None, None);
-                (status.rollout, status.failure) = (None, None);
+                (status.rollout, status.failure, status.probation) = (None, None, None);
                 status
                     .revisions
                     .iter_mut()
                     .for_each(|it| it.needed = Needed::Nothing);
             }
             Update::Retried => {
+                // Whoever asks has seen which pods have broken, and goes on without them.
+                ledger
+                    .checks
+                    .nodes
+                    .iter_mut()
+                    .for_each(|it| it.neighbours.clear());
                 if let Some(failed) = last_run.as_ref().filter(|it| it.failure.is_some()) {
                     ledger.hooks = run_of(Some(failed.event), None);
                 }
@@ -298,6 +373,7 @@ impl Context<'_> {
 }
 
 fn begin_rollout<'a>(status: &'a mut InstallationStatus, now: &Time) -> &'a mut Rollout {
+    status.ledger.checks.passed.clear();
     let rollout = status.rollout.insert(Rollout::default());
     (rollout.started, rollout.progressed) = (Some(now.clone()), Some(now.clone()));
     rollout
@@ -331,15 +407,20 @@ fn add_revision(
     record.charts = revision.renders.iter().map(|it| it.chart.clone()).collect();
     status.revisions.push(record);
     let mut excess = status.revisions.len().saturating_sub(KEPT);
+    let previous = super::history::previous(status).map(|it| it.number);
     status.revisions.retain(|record| {
-        let goes = excess > 0 && record.needed == Needed::Nothing;
+        let goes =
+            excess > 0 && record.needed == Needed::Nothing && Some(record.number) != previous;
         excess -= usize::from(goes);
         !goes
     });
 
-    let kinds = &mut status.ledger.kinds;
+    add_kinds(&mut status.ledger.kinds, revision);
+    RevisionRef { number, digest }
+}
+
+fn add_kinds(kinds: &mut Vec<KindRef>, revision: &Revision) {
     kinds.extend(revision.written().map(Manifest::kind_ref));
     kinds.sort();
     kinds.dedup();
-    RevisionRef { number, digest }
 }

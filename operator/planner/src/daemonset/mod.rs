@@ -6,6 +6,7 @@
 //! leader carries on where the last one stopped.
 
 mod batch;
+mod checking;
 pub mod coverage;
 mod pod_rollout;
 mod progress;

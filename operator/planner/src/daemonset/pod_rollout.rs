@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::{
     batch::{self, Budget},
-    coverage,
+    checking, coverage,
     progress::Progress,
-    window,
+    report, window,
 };
 use crate::{
     Blocker, Fact, Write,
@@ -35,29 +35,39 @@ pub fn judge(ctx: &Context, goal: &Revision, manifest: &Manifest, read: Read) ->
         {
             return Ok(Health::blocked(Blocker::failed(&live.key, what)));
         }
-        let (health, ends_soak) = roll(ctx, manifest, live, workload, &seen);
+        let (health, ends_soak) = roll(ctx, goal, manifest, live, workload, &seen, read)?;
         if !ends_soak {
             return Ok(health);
         }
         let seen = WorkloadPods::read(ctx, live, workload, Read::Afresh)?.unwrap_or(seen);
-        Ok(roll(ctx, manifest, live, workload, &seen).0)
+        Ok(roll(ctx, goal, manifest, live, workload, &seen, Read::Afresh)?.0)
     })
 }
 
 /// Also says whether that rests on a soak that the watch may not have seen out.
 fn roll(
     ctx: &Context,
+    goal: &Revision,
     manifest: &Manifest,
     live: &Live,
     workload: &Workload,
     seen: &WorkloadPods,
-) -> (Health, bool) {
+    read: Read,
+) -> Fact<(Health, bool)> {
     let key = &live.key;
     let own = seen.made_by(live);
     let budget = Budget::of(ctx, manifest, workload);
-    let progress = Progress::of(ctx, manifest, live, workload, seen, &own, &budget);
-
+    let mut progress = Progress::of(ctx, manifest, live, workload, seen, &own, &budget);
     let mut health = Health::of(&own);
+    health.checks = checking::after(ctx, goal, manifest, seen, &mut progress, read)?;
+    let joining = progress
+        .new
+        .iter()
+        .filter_map(|new| report::joins_until(ctx, new));
+    health.checks.wake = joining
+        .filter(|until| ctx.allows().prunes && *until > ctx.now)
+        .chain(health.checks.wake)
+        .min();
     health
         .old_pods
         .extend(progress.aside.iter().map(|pod| pod.live.clone()));
@@ -78,22 +88,25 @@ fn roll(
     let obstacle = progress.obstacle(ctx, key);
     let failed = trouble.as_ref().is_some_and(Blocker::is_failure) && ctx.allows().verifies;
     let rolls = ours_to_roll && obstacle.is_none() && !failed && ctx.allows().advances;
-    let goal = ctx.goal_ref().map_or(0, |goal| goal.number);
+    let number = ctx.goal_ref().map_or(0, |goal| goal.number);
     let unpromoted = ctx.allows().verifies
         && ctx.spec.upgrade.nodes.promotion == Promotion::Manual
-        && ctx.promoted() != Some(goal);
-
-    let mut ends_soak = false;
+        && ctx.promoted() != Some(number);
+    let (mut ends_soak, mut held) = (false, None);
     // Until the DaemonSet is OnDelete, its own controller is deleting pods too.
     if rolls && live.mark(labels::ROLLING).is_some() {
         let next = batch::next(ctx, &progress, &budget, unpromoted);
         let goes_on = !next.batch.is_empty() || superseded(&progress).next().is_some();
         ends_soak = goes_on && progress.has_unwitnessed_soak(ctx);
+        let (broken, noted) = checking::before(ctx, goal, manifest, next.broken, true)?;
+        let (batch, mut begun) = checking::before(ctx, goal, manifest, next.batch, false)?;
+        held = std::mem::take(&mut begun.blockers).into_iter().next();
+        health.checks += noted.and(begun);
         health
             .writes
-            .extend(next.broken.iter().map(|old| Write::delete(old.live)));
+            .extend(broken.iter().map(|old| Write::delete(old.live)));
         health.writes.extend(
-            next.batch
+            batch
                 .iter()
                 .map(|old| match (budget.surge, &seen.template) {
                     (true, Some(template)) => set_aside(old.live, live, template),
@@ -126,7 +139,7 @@ fn roll(
             },
             (_, true) if progress.canaries_are_healthy() => Blocker::AwaitingPromotion {
                 key: key.clone(),
-                revision: goal,
+                revision: number,
             },
             _ => Blocker::waiting(
                 key,
@@ -141,9 +154,9 @@ fn roll(
     let awaited = waiting.clone().filter(|w| w.awaits_person() && !failed);
     health.blockers.extend(match failed {
         true => trouble,
-        false => obstacle.or(awaited).or(trouble).or(waiting),
+        false => obstacle.or(awaited).or(trouble).or(held).or(waiting),
     });
-    (health, ends_soak)
+    Ok((health, ends_soak))
 }
 
 /// For `maxSurge`. A DaemonSet makes a new pod for a node whose pod has another controller. The

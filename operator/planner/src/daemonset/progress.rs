@@ -7,6 +7,7 @@ use kube_core::{Selector, SelectorExt};
 
 use super::batch::Budget;
 use crate::{
+    Blocker,
     context::Context,
     health::{PodState, WorkloadPod, WorkloadPods, before, placement, start_limit},
     model::{
@@ -59,8 +60,10 @@ pub struct NewPod<'a> {
     /// Whether it would be healthy if it did not have to soak as a canary.
     pub is_available: bool,
     pub canary: bool,
+    /// The check that its node has not passed.
+    pub check: Option<Blocker>,
     /// When its soak ends, if it has one.
-    soaks_until: Option<Timestamp>,
+    pub soaks_until: Option<Timestamp>,
 }
 
 pub fn set_aside<'a>(seen: &'a WorkloadPods, daemon_set: &Live) -> Vec<WorkloadPod<'a>> {
@@ -206,6 +209,7 @@ impl<'a> Progress<'a> {
                 state,
                 is_available: plain == PodState::Healthy,
                 canary,
+                check: None,
                 soaks_until: (pod.healthy_from(ctx, workload, canary && on_trial))
                     .filter(|_| canary || pod.summary.restarts > 0),
             });
@@ -255,7 +259,7 @@ impl<'a> Progress<'a> {
     pub fn steps_taken(&self) -> usize {
         let steps = |new: &NewPod| match new.state {
             PodState::Healthy => 3,
-            PodState::Soaking(_) => 2,
+            PodState::Soaking(_) | PodState::Checking => 2,
             _ => 1,
         };
         self.new.iter().map(steps).sum::<usize>() + self.leaving.len()

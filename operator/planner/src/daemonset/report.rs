@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use holdfast_crds::DaemonSetProgress;
+use jiff::Timestamp;
 
-use super::progress::Progress;
+use super::progress::{NewPod, Progress};
 use crate::{
     Blocker,
     context::Context,
-    health::{PodState, WorkloadPod},
-    model::object::ObjectKey,
+    health::{PodState, WorkloadPod, start_limit},
+    model::{object::ObjectKey, time::later},
 };
 
 const NAMED: usize = 10;
@@ -52,14 +53,33 @@ impl<'a> Progress<'a> {
             return node_loss;
         }
         let unhealthy = self.new.iter().filter(|new| new.state != PodState::Healthy);
+        let is_joining = |new: &NewPod| {
+            ctx.allows().prunes
+                && new.state != PodState::Crashing
+                && joins_until(ctx, new) > Some(ctx.now)
+        };
         let worst = unhealthy.min_by_key(|new| match new.state {
             PodState::Crashing => 0,
+            _ if new.check.as_ref().is_some_and(Blocker::is_failure) => 0,
+            _ if is_joining(new) => 5,
             PodState::Starting if new.pod.summary.trouble.is_some() => 1,
             PodState::Starting => 2,
-            _ => 3,
+            PodState::Checking => 3,
+            _ => 4,
         });
         if let Some(new) = worst {
-            return Some(new.pod.blocker(ctx, key, new.state));
+            return Some(
+                match new
+                    .check
+                    .clone()
+                    .unwrap_or_else(|| new.pod.blocker(ctx, key, new.state))
+                {
+                    Blocker::Waiting { key, what } if is_joining(new) => {
+                        Blocker::Joining { key, what }
+                    }
+                    blocker => blocker,
+                },
+            );
         }
         let lost = self
             .lost
@@ -116,8 +136,13 @@ impl<'a> Progress<'a> {
                 .map(|new| new.pod)
         };
         let soaking = || {
-            with(|s| matches!(s, PodState::Starting | PodState::Soaking(_)))
-                .chain(self.leaving.iter().copied())
+            with(|s| {
+                matches!(
+                    s,
+                    PodState::Starting | PodState::Soaking(_) | PodState::Checking
+                )
+            })
+            .chain(self.leaving.iter().copied())
         };
         let failed =
             || with(|s| s == PodState::Crashing).chain(self.down_since_update(ctx).copied());
@@ -136,6 +161,15 @@ impl<'a> Progress<'a> {
         report.failed_nodes = names(failed());
         Some(report)
     }
+}
+
+/// Until when the node of a pod that has never been Ready counts as joining.
+pub fn joins_until(ctx: &Context, new: &NewPod) -> Option<Timestamp> {
+    let node = new
+        .pod
+        .node
+        .filter(|_| new.state == PodState::Starting && !new.pod.summary.relapsed)?;
+    Some(later(node.since, start_limit::least(ctx)))
 }
 
 fn names<'a>(own: impl Iterator<Item = &'a WorkloadPod<'a>>) -> Vec<String> {

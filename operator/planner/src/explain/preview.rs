@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::{
     Age, Blocker, Fact, World, all,
     apply::{Stage, adopt},
+    checks::stated,
     context::Context,
     health::pods,
     kinds::{crd, namespace, secret},
@@ -108,7 +109,11 @@ pub fn preview(world: &World) -> Fact<Preview> {
                     it.message
                 )
             });
-            preview.refusals.extend(failed.chain(secret_refusals));
+            preview.refusals.extend(
+                failed
+                    .chain(secret_refusals)
+                    .chain(stated::findings(ctx, &wanted)?),
+            );
             // Such as `deletionPolicy`: no object changes, but there is something to apply.
             if world.stored.generation != ctx.status.observed_generation {
                 let key = world.installation.key.clone();

@@ -5,6 +5,7 @@ use serde::Serialize;
 use crate::{
     Age, Blocker, Fact, World, all,
     apply::Stage,
+    checks::object,
     context::{Context, Phase},
     health::{Health, PodState, Read, WorkloadPod, WorkloadPods},
     kinds::namespace,
@@ -60,6 +61,15 @@ pub fn tree(world: &World) -> Fact<Vec<ObjectStatus>> {
     let mut manifests: Vec<_> = goal.manifests().collect();
     manifests.sort_by_key(|manifest| Stage::of(manifest.key.class()));
     let mut objects = all(manifests.into_iter().map(|it| wanted(ctx, &goal, it)))?;
+    for (manifest, step) in object::unhealthy(ctx, &goal)? {
+        let name = manifest.map(|it| it.key.to_string());
+        let shown = objects
+            .iter_mut()
+            .find(|it| Some(&it.object) == name.as_ref() && it.health == ObjectHealth::Healthy);
+        if let Some((shown, blocker)) = shown.zip(step.blockers.first()) {
+            (shown.health, shown.message) = held_up_by(blocker, &shown.object);
+        }
+    }
     let implied = namespace::implied(ctx, &goal)
         .into_iter()
         .filter_map(|key| ctx.live(&key));
@@ -142,17 +152,7 @@ fn health_of(
         .as_ref()
         .and_then(|it| Blocker::foremost(&it.blockers))
     {
-        let text = blocker.to_string();
-        let text = text.strip_prefix(&format!("{key}: ")).unwrap_or(&text);
-        let failed = matches!(blocker, Blocker::Failed { .. });
-        return Ok((
-            if failed {
-                ObjectHealth::Failed
-            } else {
-                ObjectHealth::Waiting
-            },
-            text.into(),
-        ));
+        return Ok(held_up_by(blocker, &key.to_string()));
     }
     Ok(match &live.summary {
         _ if live.deleting => (ObjectHealth::Waiting, "it is being deleted".into()),
@@ -175,6 +175,18 @@ fn health_of(
         _ if health.is_some_and(|health| !health.done) => (ObjectHealth::Waiting, String::new()),
         _ => healthy,
     })
+}
+
+fn held_up_by(blocker: &Blocker, object: &str) -> (ObjectHealth, String) {
+    let health = if blocker.is_failure() {
+        ObjectHealth::Failed
+    } else {
+        ObjectHealth::Waiting
+    };
+    (
+        health,
+        blocker.to_string().replacen(&format!("{object}: "), "", 1),
+    )
 }
 
 fn pod_statuses(ctx: &Context, live: &Live, health: Option<&Health>) -> Fact<Vec<PodStatus>> {
@@ -201,6 +213,10 @@ fn pod_status(live: &Live, pod: &WorkloadPod, state: PodState) -> PodStatus {
     let (health, message) = match state {
         _ if pod.is_down() => (ObjectHealth::Waiting, "its node is down".into()),
         _ if pod.live.deleting => (ObjectHealth::Old, "it is stopping".into()),
+        PodState::Checking => (
+            ObjectHealth::Waiting,
+            "its node has not passed its checks".into(),
+        ),
         PodState::Crashing => (ObjectHealth::Failed, trouble("it keeps crashing")),
         PodState::Starting => (ObjectHealth::Waiting, trouble("it is not ready")),
         PodState::Soaking(until) => (

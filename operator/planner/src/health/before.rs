@@ -87,7 +87,7 @@ fn read(ctx: &Context, manifest: &Manifest) -> Fact<WorkloadRecord> {
     Ok(record)
 }
 
-fn is_healthy(ctx: &Context, pod: &Pod) -> bool {
+pub fn is_healthy(ctx: &Context, pod: &Pod) -> bool {
     let loops = pod.restarts > 1
         && pod
             .crashed

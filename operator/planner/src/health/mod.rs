@@ -18,7 +18,7 @@ use jiff::Timestamp;
 
 use crate::{
     Blocker, Fact, Reason, Write,
-    context::Context,
+    context::{Context, Step},
     model::{
         labels,
         object::Manifest,
@@ -46,6 +46,8 @@ pub struct Health {
     pub unhealthy: BTreeMap<String, PodState>,
     pub blockers: Vec<Blocker>,
     pub writes: Vec<Write>,
+    /// What the checks of its nodes need done.
+    pub checks: Step,
     pub daemon_sets: Vec<DaemonSetProgress>,
     pub progress: usize,
     pub wake: Option<Timestamp>,
@@ -94,6 +96,7 @@ impl Health {
         self.unhealthy.extend(other.unhealthy);
         self.blockers.extend(other.blockers);
         self.writes.extend(other.writes);
+        self.checks += other.checks;
         self.daemon_sets.extend(other.daemon_sets);
         self.progress += other.progress;
         self.wake_at(other.wake);

@@ -36,6 +36,8 @@ pub enum PodState {
     Healthy,
     /// Ready, and healthy if it stays so until then.
     Soaking(Timestamp),
+    /// Healthy itself, on a node that has not passed its checks.
+    Checking,
     Starting,
     Crashing,
 }

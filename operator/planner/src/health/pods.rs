@@ -3,13 +3,14 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use holdfast_crds::Needed;
+use jiff::Timestamp;
 
 use crate::{
-    Fact, ListWatch, all,
+    Age, Fact, ListWatch, all,
     context::Context,
     model::{
         object::{Kind, Manifest, ObjectKey},
-        observed::{Live, NodeState, selector_of},
+        observed::{Event, Live, NodeState, Summary, selector_of},
     },
 };
 
@@ -67,4 +68,22 @@ pub fn waits_for(pod: &str, node_is_down: bool) -> String {
         }
         false => format!("old {pod} has not stopped yet"),
     }
+}
+
+/// A pod's Events, each with the time at which the apiserver last heard of it.
+pub fn events(ctx: &Context, pod: &Live) -> Fact<Vec<(Timestamp, Event)>> {
+    let events = ctx.facts.list(&ListWatch::events(pod), Age::Fresh)?;
+    let events = events.values().filter_map(|live| match &live.summary {
+        Summary::Event(event) => Some((live.modified, event.clone())),
+        _ => None,
+    });
+    Ok(events.collect())
+}
+
+pub fn last_warning(events: &[(Timestamp, Event)]) -> Option<String> {
+    let (_, warning) = events
+        .iter()
+        .filter(|(_, it)| it.is_warning)
+        .max_by_key(|(at, _)| *at)?;
+    Some(format!("{}: {}", warning.reason, warning.message))
 }

@@ -19,6 +19,14 @@ pub fn of(ctx: &Context, workload: &Manifest) -> SignedDuration {
     at_least(ctx, workload, duration(ctx.spec.upgrade.timeout) / 5)
 }
 
+/// The start limit of what has no probes and no earlier pod.
+pub fn least(ctx: &Context) -> SignedDuration {
+    let upgrade = &ctx.spec.upgrade;
+    upgrade
+        .start_limit
+        .map_or(duration(upgrade.timeout) / 5, duration)
+}
+
 /// After this, a rollback takes a node for hung, and goes on without it.
 pub fn of_rollback(ctx: &Context, workload: &Manifest) -> SignedDuration {
     at_least(

@@ -102,6 +102,7 @@ impl WorkloadPods {
             taints: Vec::new(),
             cpu: 0.0,
             memory: 0.0,
+            devices: Vec::new(),
         };
         let pod = live.pod().filter(|pod| !pod.finished)?;
         let node = self

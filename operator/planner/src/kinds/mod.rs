@@ -3,6 +3,7 @@
 pub mod autoscaler;
 pub mod config;
 pub mod crd;
+pub mod csi_driver;
 pub mod deployment;
 pub mod job;
 pub mod namespace;

@@ -1,4 +1,4 @@
-//! The dry run of a workload says nothing of Pod Security, a LimitRange or a quota, which only judge pods.
+//! Pods that only try something out.
 
 use serde_json::{Value, json};
 
@@ -11,7 +11,29 @@ use crate::{
     },
 };
 
-/// What the apiserver has against a pod like those of this workload.
+/// The spec of a pod that has these images and pull policies, and runs none of their code, as its command
+/// does not exist. It meets the restricted Pod Security level.
+pub fn running_nothing<'a>(images: impl IntoIterator<Item = (&'a str, &'a Value)>) -> Value {
+    let containers = images.into_iter().enumerate().map(|(index, (image, policy))| {
+        json!({
+            "name": format!("image-{index}"),
+            "image": image,
+            "imagePullPolicy": policy,
+            "command": ["/holdfast-pull-check"],
+            "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
+        })
+    });
+    json!({
+        "containers": Value::from_iter(containers),
+        "restartPolicy": "Never",
+        "automountServiceAccountToken": false,
+        "terminationGracePeriodSeconds": 0,
+        "securityContext": {"runAsNonRoot": true, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
+    })
+}
+
+/// What the apiserver has against a pod like those of this workload. The dry run of the workload says
+/// nothing of Pod Security, a LimitRange or a quota, which only judge pods.
 pub fn dry_run(ctx: &Context, workload: &Manifest) -> Fact<Option<Refusal>> {
     let (key, body) = (&workload.key, workload.body());
     let mut pod = body.at("/spec/template").clone();

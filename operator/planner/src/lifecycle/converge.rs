@@ -12,6 +12,7 @@ use super::{
 use crate::{
     Blocker, Fact, Fingerprint, all,
     apply::{DesiredState, Stage, desired_state, irreversible, turn},
+    checks,
     context::{Context, Outcome, Step, Update},
     daemonset,
     health::{Health, PodState, Read, before},
@@ -33,6 +34,7 @@ pub struct Round {
     /// Grows as the goal comes nearer.
     pub progress: usize,
     has_hooks_left: bool,
+    has_passed_checks: bool,
 }
 
 impl Round {
@@ -40,6 +42,7 @@ impl Round {
     pub fn is_complete(&self, step: &Step) -> bool {
         self.written
             && !self.has_hooks_left
+            && self.has_passed_checks
             && self.health.as_ref().is_some_and(|health| health.done)
             && !step.blockers.iter().any(Blocker::is_failure)
     }
@@ -64,6 +67,7 @@ pub fn round(ctx: &Context, goal: &Revision, checks_images: bool) -> Fact<(Round
         has_hooks_left: !hooks::are_done(ctx),
         desired_state,
         written: false,
+        has_passed_checks: false,
         health: None,
     };
     let applied = apply_stages(ctx, goal, &round.desired_state, checks_images)?;
@@ -85,12 +89,18 @@ pub fn round(ctx: &Context, goal: &Revision, checks_images: bool) -> Fact<(Round
         _ => Pods::OnTheirWay,
     };
     let after = hooks::after(ctx, goal, pods)?;
-    round.progress += health.progress;
+    let checked = checks::of_release(
+        ctx,
+        goal,
+        round.written && health.done && !round.has_hooks_left,
+    )?;
+    round.has_passed_checks = checked.blockers.is_empty();
+    round.progress += health.progress + ctx.status.ledger.checks.passed.len();
     round.health = Some(health);
     if round.written {
         step += Update::Fingerprints(fingerprints_in_use(ctx, &round.desired_state)).into();
     }
-    Ok((round, step.and(judged).and(after)))
+    Ok((round, step.and(judged).and(after).and(checked)))
 }
 
 /// Goes as far as the first stage that has something to write.
@@ -207,6 +217,7 @@ fn judge_all(ctx: &Context, goal: &Revision) -> Fact<(Health, bool, Step)> {
         ..Step::none()
     }
     .and(ctx.attempt_all(mem::take(&mut total.writes)))
+    .and(mem::take(&mut total.checks))
     .and(Update::DaemonSets(mem::take(&mut total.daemon_sets)));
     Ok((total, has_unready, step))
 }

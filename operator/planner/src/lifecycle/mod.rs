@@ -2,7 +2,9 @@
 
 pub mod converge;
 pub mod dependencies;
+pub mod evidence;
 mod hooks;
+mod probation;
 pub mod revisions;
 mod rollback;
 mod rollout;
@@ -10,6 +12,7 @@ mod start_wait;
 mod suspend;
 pub mod target;
 mod uninstall;
+mod way_back;
 
 use std::sync::Arc;
 
@@ -18,6 +21,7 @@ use holdfast_crds::{DeletionPolicy, RevisionRef};
 use self::target::Selection;
 use crate::{
     Blocker, Fact, Write,
+    checks::helper,
     context::{Context, Step, inventory},
     daemonset,
     model::revision::Revision,
@@ -84,6 +88,17 @@ pub fn decide<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
 }
 
 fn reconcile<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
+    let back = match way_back::on_request(ctx)? {
+        Some(step) => step,
+        None => probation::judge(ctx)?,
+    };
+    let turns_back = back.changes_course();
+    let (mut ctx, back) = ctx.updated_by(back);
+    if turns_back {
+        // The earlier revision may have kinds that are no longer watched.
+        ctx = inventory::read(&ctx)?;
+    }
+    let ctx = &ctx;
     let Selection {
         step,
         withheld,
@@ -91,7 +106,10 @@ fn reconcile<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
     } = target::select(ctx)?;
     let (ctx, selected) = ctx.updated_by(step.and(handover::announce(ctx)));
     let (ctx, advanced) = rollout::advance(ctx, selected.pull_pods.is_some())?;
-    let mut step = selected.and(advanced);
+    let mut step = selected.and(advanced).and(helper::clean_up(&ctx)?);
+    if ctx.status.rollout.is_none() {
+        step = back.and(step);
+    }
     if !undecided {
         step += pull::clean_up(&ctx, step.pull_pods.as_ref())?.and(packed::collect(&ctx)?);
     }

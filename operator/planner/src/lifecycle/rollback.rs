@@ -18,7 +18,13 @@ use crate::{
 /// Turns a failed upgrade back, if the spec says so and no data would be lost.
 pub fn begin(ctx: &Context) -> Fact<Step> {
     let rolls_back = ctx.spec.upgrade.on_failure == OnFailure::Rollback;
-    if !rolls_back || ctx.status.failure.as_ref().is_none_or(|it| it.rollback) {
+    if !rolls_back
+        || ctx
+            .status
+            .failure
+            .as_ref()
+            .is_none_or(|it| it.rollback || it.halted)
+    {
         return Ok(Step::none());
     }
     Ok(match crd::point_of_no_return(ctx)? {

@@ -5,7 +5,7 @@ use jiff::SignedDuration;
 
 use super::{
     converge::{self, Round},
-    rollback, start_wait,
+    probation, rollback, start_wait,
 };
 use crate::{
     Blocker, Fact,
@@ -14,6 +14,7 @@ use crate::{
     health::before,
     kinds::webhook::{downtime, probe},
     model::{
+        blocker::CheckState,
         revision::Revision,
         time::{duration, later},
     },
@@ -77,7 +78,7 @@ fn assess(ctx: &Context, goal: &Revision, round: &Round, mut step: Step) -> Fact
     let is_complete = round.is_complete(&step);
     let webhooks = probe::verify(ctx, goal, is_complete, &step.blockers)?;
     if is_complete && webhooks.outcome == Outcome::Settled {
-        return Ok(step.and(Update::Complete));
+        return Ok(step.and(Update::Complete(probation::begin(ctx, goal))));
     }
     step += webhooks;
     let step = keep_time(ctx, rollout, round, &step).and(step);
@@ -85,8 +86,11 @@ fn assess(ctx: &Context, goal: &Revision, round: &Round, mut step: Step) -> Fact
         .blockers
         .iter()
         .find(|it| it.is_failure() && ctx.allows().verifies);
+    let halts = failure.is_some_and(|it| it.check_state() == Some(CheckState::Halts));
     let failure = failure.map(|cause| Update::Fail(cause.to_string()));
-    Ok(step.and(Step::from_iter(failure)))
+    Ok(step.and(Step::from_iter(
+        failure.into_iter().chain(halts.then_some(Update::Halt)),
+    )))
 }
 
 /// Notes progress, and reports its lack once `upgrade.timeout` has passed.
@@ -94,7 +98,11 @@ fn keep_time(ctx: &Context, rollout: &Rollout, round: &Round, step: &Step) -> St
     let most = i64::try_from(round.progress)
         .unwrap_or(i64::MAX)
         .max(rollout.progress);
-    if !step.blockers.is_empty() && step.blockers.iter().all(Blocker::awaits_person) {
+    let is_paused = step
+        .blockers
+        .iter()
+        .any(|it| it.check_state() == Some(CheckState::Unavailable));
+    if is_paused || !step.blockers.is_empty() && step.blockers.iter().all(Blocker::awaits_person) {
         return Update::Progress { most, at: None }.into();
     }
     let at = ctx

@@ -6,14 +6,14 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use crate::{
-    Age, Blocker, Fact, ListWatch,
+    Blocker, Fact,
     context::{Context, Step, Update},
     daemonset::coverage,
-    health::{Read, WorkloadPod, WorkloadPods, before, placement, start_limit},
+    health::{Read, WorkloadPod, WorkloadPods, before, placement, pods, start_limit},
     kinds::pod,
     model::{
         object::{Kind, Manifest},
-        observed::{Event, Live, Summary, Workload},
+        observed::{Event, Live, Workload},
         revision::Revision,
         time::{duration, later},
     },
@@ -156,7 +156,7 @@ impl Rolled<'_> {
         if ctx.now < due {
             return Ok(Some(Wait::Until(due)));
         }
-        let is_promised = events(ctx, pod)?
+        let is_promised = pods::events(ctx, pod.live)?
             .iter()
             .any(|(_, it)| SCALE_UP.contains(&it.reason.as_str()));
         let cause = pod.summary.trouble.as_deref().unwrap_or_default();
@@ -183,7 +183,7 @@ impl Rolled<'_> {
         if ctx.now < due {
             return Ok(Wait::Until(due));
         }
-        let events = events(ctx, pod)?;
+        let events = pods::events(ctx, pod.live)?;
         let with = |reason: &'static str| events.iter().filter(move |(_, it)| it.reason == reason);
         let count = |reason| with(reason).map(|(_, it)| it.count).sum::<usize>();
         let pulled = with("Pulled").map(|(at, _)| later(*at, limit)).max();
@@ -193,16 +193,11 @@ impl Rolled<'_> {
         if let Some(due) = pulled.filter(|due| summary.creating && ctx.now < *due) {
             return Ok(Wait::Until(due));
         }
-        let warning = events
-            .iter()
-            .filter(|(_, it)| it.is_warning)
-            .max_by_key(|(at, _)| *at);
-        let warning = warning.map(|(_, it)| format!("{}: {}", it.reason, it.message));
         let cause = summary
             .trouble
             .clone()
             .or(summary.init.clone().filter(|_| !summary.creating))
-            .or(warning)
+            .or(pods::last_warning(&events))
             .or(summary.init.clone())
             .unwrap_or("it is not ready".into());
         Ok(Wait::Over(format!(
@@ -256,14 +251,4 @@ fn already_present(events: &[(Timestamp, Event)]) -> usize {
         .iter()
         .filter(|(_, it)| it.reason == "Pulled" && it.message.contains("already present"));
     unpulled.map(|(_, it)| it.count).sum()
-}
-
-/// A pod's Events, each with the time at which the apiserver last heard of it.
-fn events(ctx: &Context, pod: &WorkloadPod) -> Fact<Vec<(Timestamp, Event)>> {
-    let events = ctx.facts.list(&ListWatch::events(pod.live), Age::Fresh)?;
-    let events = events.values().filter_map(|live| match &live.summary {
-        Summary::Event(event) => Some((live.modified, event.clone())),
-        _ => None,
-    });
-    Ok(events.collect())
 }

@@ -7,6 +7,7 @@ use holdfast_crds::{RevisionRef, Source};
 use super::dependencies;
 use crate::{
     Blocker, Fact, Unknown,
+    checks::stated,
     context::{Context, Step, Update},
     health::before,
     kinds::{crd, job, secret},
@@ -63,7 +64,21 @@ fn consider(ctx: &Context) -> Fact<Selection> {
         wanted => wanted.as_ref().ok().map(|wanted| request(ctx, wanted)),
     };
     if request == Some(Request::Keep) {
-        return Ok(accept(ctx, Step::none()));
+        let mistakes = ctx
+            .world
+            .wanted
+            .iter()
+            .flat_map(|it| stated::mistakes(ctx, it));
+        let mistakes = Some(Vec::from_iter(mistakes)).filter(|it| !it.is_empty());
+        let is_at_rest = ctx.status.rollout.is_none() && ctx.status.failure.is_none();
+        let withheld = mistakes
+            .map(Blocker::Preflight)
+            .or_else(|| dependencies::lost(ctx))
+            .filter(|_| is_at_rest);
+        return Ok(Selection {
+            withheld,
+            ..accept(ctx, Step::none())
+        });
     }
     // An outgoing operator would read its own bundle as a change, and put its version back (P1).
     let from_image = ctx.spec.sources.iter().any(is_in_image);

@@ -7,6 +7,7 @@ use holdfast_crds::{DeletionPolicy, Held};
 use super::{Decision, converge, hooks::uninstall as hooks, revisions};
 use crate::{
     Age, Blocker, Cascade, Fact, Unknown, all,
+    checks::helper,
     context::{Context, LISTED, Step, Update, inventory},
     daemonset,
     kinds::secret,
@@ -130,7 +131,7 @@ fn remove_in_order<'a>(
     removal: Removal,
 ) -> Fact<Decision<'a>> {
     // A pod that checks an image holds the add-on's account, and is only collected after us.
-    let mut step = pull::clean_up(ctx, None)?;
+    let mut step = pull::clean_up(ctx, None)?.and(helper::clean_up(ctx)?);
     objects.sort_by_key(|live| Order::of(&live.key));
     let mut kept = Vec::new();
     for group in objects.chunk_by(|a, b| Order::of(&a.key) == Order::of(&b.key)) {

@@ -28,7 +28,12 @@ pub enum Blocker {
     #[error("waiting for a replica of the operator's present image to take over")]
     OutdatedReplica,
     #[error("waiting for Installation {name}, which {state}")]
-    Dependency { name: String, state: &'static str },
+    Dependency {
+        name: String,
+        state: &'static str,
+        /// Whether that one is at work, and will stall by itself if it does not get on.
+        is_reconciling: bool,
+    },
     #[error("dependsOn has a cycle: {}", .0.join(" -> "))]
     DependencyCycle(Vec<String>),
     #[error("{}", .0.join("; "))]
@@ -73,6 +78,15 @@ pub enum Blocker {
     /// Something that time should settle.
     #[error("{key}: {what}")]
     Waiting { key: ObjectKey, what: String },
+    /// A pod is starting on a node that has just joined, as some node of a large cluster always has.
+    #[error("{key}: {what}")]
+    Joining { key: ObjectKey, what: String },
+    #[error("check {name}{}: {what}", state.words())]
+    Check {
+        name: String,
+        what: String,
+        state: CheckState,
+    },
     /// A pod or a Job that has failed for good.
     #[error("{key}: {what}")]
     Failed { key: ObjectKey, what: String },
@@ -97,7 +111,35 @@ pub enum Blocker {
     DeleteHooks(String),
 }
 
+/// How a check stands that has not passed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CheckState {
+    Pending,
+    /// It cannot be made, which is no fault of the release.
+    Unavailable,
+    Failed,
+    /// It has failed for a cause that a rollback would repeat.
+    Halts,
+}
+
+impl CheckState {
+    fn words(self) -> &'static str {
+        match self {
+            Self::Pending => " has not passed",
+            Self::Unavailable => " cannot be made",
+            Self::Failed | Self::Halts => " has failed",
+        }
+    }
+}
+
 impl Blocker {
+    pub fn check_state(&self) -> Option<CheckState> {
+        match self {
+            Self::Check { state, .. } => Some(*state),
+            _ => None,
+        }
+    }
+
     pub fn waiting(key: &ObjectKey, what: impl Into<String>) -> Self {
         let (key, what) = (key.clone(), what.into());
         Self::Waiting { key, what }
@@ -110,9 +152,15 @@ impl Blocker {
 
     /// The blocker to name first.
     pub fn foremost(blockers: &[Self]) -> Option<&Self> {
-        blockers
-            .iter()
-            .min_by_key(|it| (!it.stalls(), it.awaits_person()))
+        blockers.iter().min_by_key(|it| {
+            let is_unavailable = it.check_state() == Some(CheckState::Unavailable);
+            (
+                !it.stalls(),
+                !is_unavailable,
+                it.awaits_person(),
+                matches!(it, Self::Joining { .. }),
+            )
+        })
     }
 
     /// The apiserver has answered a read of a kind with this status code.
@@ -153,6 +201,10 @@ impl Blocker {
             Self::SecretLost(_) => Reason::SecretLost,
             Self::LeftToOwner { .. } => Reason::AwaitingOwner,
             Self::AwaitingPromotion { .. } => Reason::AwaitingPromotion,
+            Self::Check {
+                state: CheckState::Unavailable,
+                ..
+            } => Reason::CheckUnavailable,
             Self::InUse { .. } => Reason::InUse,
             Self::DeleteHooks(_) => Reason::AwaitingRetry,
             _ => return None,
@@ -163,6 +215,7 @@ impl Blocker {
     pub fn stalls(&self) -> bool {
         match self {
             Self::SourceUnavailable(_) | Self::DigestMismatch(_) | Self::Dependency { .. } => false,
+            Self::Check { .. } => self.is_failure(),
             Self::Failed { .. } | Self::TimedOut { .. } => true,
             _ => self.reason().is_some() && !self.awaits_person(),
         }
@@ -174,6 +227,7 @@ impl Blocker {
             Self::Refused {
                 refusal, lasting, ..
             } => *lasting && refusal.cause.is_definite(),
+            Self::Check { state, .. } => matches!(state, CheckState::Failed | CheckState::Halts),
             _ => matches!(self, Self::Failed { .. } | Self::TimedOut { .. }),
         }
     }

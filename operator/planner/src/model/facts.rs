@@ -45,6 +45,8 @@ pub struct ListWatch {
     pub name: String,
     /// For Events, the UID of the object that they are about.
     pub regarding: String,
+    /// For pods, the node that they are on.
+    pub node: String,
 }
 
 impl ListWatch {
@@ -55,6 +57,7 @@ impl ListWatch {
             labels: labels.into(),
             name: String::new(),
             regarding: String::new(),
+            node: String::new(),
         }
     }
 
@@ -73,6 +76,13 @@ impl ListWatch {
         Self {
             regarding: about.uid.clone(),
             ..Self::within(Kind::Event, &about.key.namespace, "")
+        }
+    }
+
+    pub fn pods_on(node: &str) -> Self {
+        Self {
+            node: node.into(),
+            ..Self::all(Kind::Pod)
         }
     }
 
@@ -95,6 +105,13 @@ pub enum Age {
 
 impl Age {
     pub const UNTIL_RETRY: Self = Self::While(String::new());
+}
+
+/// An instant query, and the Prometheus server to put it to.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PrometheusQuery {
+    pub address: String,
+    pub query: String,
 }
 
 /// How the apiserver serves a kind.
@@ -155,6 +172,9 @@ pub trait Facts {
     /// The apiserver's warnings about a write that it would accept, or its refusal.
     fn dry_run(&self, write: &Write) -> Fact<Result<Vec<String>, Refusal>>;
     fn allowed(&self, right: &Right) -> Fact<bool>;
+
+    /// The values of the samples, or why there is no answer.
+    fn prometheus(&self, query: &PrometheusQuery, age: Age) -> Fact<Result<Vec<f64>, String>>;
     fn revision(&self, revision: &RevisionRef) -> Fact<Arc<Revision>>;
     /// Every revision that is stored for the Installation and can be read, newest first.
     fn stored_revisions(&self) -> Fact<Vec<Arc<Revision>>>;

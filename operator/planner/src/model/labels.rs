@@ -23,6 +23,8 @@ pub const VOIDED: &str = "holdfast.dev/voided";
 pub const ROLLING: &str = "holdfast.dev/rolling";
 /// Label: the Installation for which a pod checks that images pull.
 pub const PULL_CHECK: &str = "holdfast.dev/pull-check";
+/// Label: the Installation for which a pod or a Job checks a release.
+pub const CHECK: &str = "holdfast.dev/check";
 /// Label: the run of hooks that made an object, and its place in that run.
 pub const HOOK: &str = "holdfast.dev/hook";
 /// Label: the Installation for which a Secret was generated.
@@ -44,12 +46,14 @@ pub const EXPIRES: &str = "holdfast.dev/expires";
 pub const RETRY: &str = "holdfast.dev/retry";
 /// Annotation on an Installation: the revision that may go past its canaries.
 pub const PROMOTE: &str = "holdfast.dev/promote";
+/// Annotation on an Installation: the revision to go back to. After an `@`, any text makes it a new value.
+pub const ROLLBACK: &str = "holdfast.dev/rollback";
 /// Annotation on an Installation: the files that `pack` found empty, a line each.
 pub const EMPTY_FILES: &str = "holdfast.dev/empty-files";
 /// Annotation on the Lease: the replica that raised the term.
 pub const TERM_HOLDER: &str = "holdfast.dev/term-holder";
 /// The annotations that a summary keeps. Under any other name, only a label counts.
-pub const ANNOTATIONS: [&str; 4] = [EXPIRES, RETRY, PROMOTE, EMPTY_FILES];
+pub const ANNOTATIONS: [&str; 5] = [EXPIRES, RETRY, PROMOTE, ROLLBACK, EMPTY_FILES];
 
 /// Finalizer on an Installation: deleting it leaves the operator something to do.
 pub const FINALIZER: &str = "holdfast.dev/uninstall";

@@ -12,6 +12,6 @@ pub mod revision;
 pub mod secret_values;
 pub mod text;
 pub(crate) mod time;
-pub(crate) mod warning;
+pub mod warning;
 pub(crate) mod world;
 pub(crate) mod write;

@@ -8,6 +8,7 @@ pub enum Reason {
     Progressing,
     AwaitingPromotion,
     AwaitingOwner,
+    CheckUnavailable,
     Suspended,
     Uninstalling,
     AwaitingRetry,
@@ -38,6 +39,7 @@ pub enum Reason {
 
     InUse,
     NothingHeld,
+    ChangeReverted,
 }
 
 impl Reason {

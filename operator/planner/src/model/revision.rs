@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use holdfast_crds::{ChartRef, HookEvent};
+use holdfast_crds::{ChartRef, HookEvent, InstallationSpec};
 
 use k8s_openapi::ByteString;
 use serde::{Deserialize, Serialize};
@@ -142,11 +142,10 @@ impl Revision {
             Kind::Role,
             Kind::RoleBinding,
         ];
-        let mut hooks = Vec::from_iter(
-            self.hooks
-                .iter()
-                .filter(|it| hooks::events(it.body()).contains(&event)),
-        );
+        let mut hooks = Vec::from_iter(self.hooks.iter().filter(|it| match event {
+            HookEvent::Test => hooks::is_test(it.body()),
+            _ => hooks::events(it.body()).contains(&event),
+        }));
         hooks.sort_by_key(|hook| {
             let kind = hook.key.class();
             let rank = KINDS
@@ -181,18 +180,23 @@ impl Revision {
     }
 
     /// Names the hooks that no install or upgrade runs.
-    pub fn warning(&self) -> Option<String> {
-        let named = self.hooks.iter().filter_map(|hook| {
-            let when = match hooks::events(hook.body()).is_empty() {
-                true => "never runs",
-                false => "runs only then",
-            };
-            Some(format!(
-                "{} ({}; {when})",
-                hook.key,
-                hooks::never_installed(hook.body())?
-            ))
-        });
+    pub fn warning(&self, spec: &InstallationSpec) -> Option<String> {
+        let runs_tests = hooks::are_tests_asked_for(spec);
+        let named = self
+            .hooks
+            .iter()
+            .filter(|it| !(runs_tests && hooks::is_test(it.body())))
+            .filter_map(|hook| {
+                let when = match hooks::events(hook.body()).is_empty() {
+                    true => "never runs",
+                    false => "runs only then",
+                };
+                Some(format!(
+                    "{} ({}; {when})",
+                    hook.key,
+                    hooks::never_installed(hook.body())?
+                ))
+            });
         let named = Vec::from_iter(named).join(", ");
         (!named.is_empty())
             .then(|| format!("these hooks are not installed with the add-on: {named}"))

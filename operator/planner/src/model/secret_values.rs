@@ -51,6 +51,11 @@ impl SecretValues {
         )
     }
 
+    pub fn no_shorter_than(mut self, length: usize) -> Self {
+        self.0.retain(|it| it.len() >= length);
+        self
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -3,11 +3,17 @@
 use std::fmt::Display;
 
 const FROM_APISERVER: &str = "apiserver: ";
+const FROM_CHECK: &str = "check: ";
+pub const FROM_ROLLBACK: &str = "rollback: ";
 const FROM_HOOK: &str = "hook: ";
 const FROM_PREFLIGHT: &str = "preflight: ";
 
 pub fn from_apiserver(warning: impl Display) -> String {
     format!("{FROM_APISERVER}{warning}")
+}
+
+pub fn from_check(warning: impl Display) -> String {
+    format!("{FROM_CHECK}{warning}")
 }
 
 pub fn from_hook(warning: impl Display) -> String {
@@ -25,7 +31,13 @@ pub fn is_about_the_revision(warning: &str) -> bool {
 
 /// For `holdfast plan`, all of whose warnings are about one revision.
 pub fn without_origin(warning: &str) -> &str {
-    let origins = [FROM_APISERVER, FROM_HOOK, FROM_PREFLIGHT];
+    let origins = [
+        FROM_APISERVER,
+        FROM_CHECK,
+        FROM_ROLLBACK,
+        FROM_HOOK,
+        FROM_PREFLIGHT,
+    ];
     origins
         .iter()
         .find_map(|it| warning.strip_prefix(it))

@@ -22,6 +22,7 @@ use self::{dry_run::Trial, existing::Existing, omissions::Omission, pull::PullRe
 use crate::{
     Blocker, Fact, FullObject, all,
     apply::{adopt, desired_state},
+    checks::stated,
     context::{Context, Outcome, Step, Update},
     daemonset::coverage,
     kinds::{config, crd, deployment, secret},
@@ -165,6 +166,7 @@ pub fn check(ctx: &Context, wanted: &Revision) -> Fact<Report> {
     }
     report.findings.extend(schemas?.into_iter().flatten());
     report.findings.extend(coverage::renamed(ctx, wanted));
+    report.findings.extend(stated::findings(ctx, wanted)?);
     let (objections, findings) = hooks::check(ctx, wanted, event)?;
     report.objections.extend(objections);
     report.findings.extend(findings);

@@ -1,5 +1,4 @@
-//! The short-lived pod that tries a workload's new images. It is placed as the workload's pods are,
-//! and has a command that does not exist, so that none of the image's code runs.
+//! The short-lived pod that tries a workload's new images. It is placed as the workload's pods are.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,6 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     Fact, ListWatch,
     context::Context,
+    kinds::pod,
     model::{
         labels,
         object::{Kind, Manifest, json::Json, references, repeats},
@@ -39,22 +39,7 @@ pub fn spec(base: &Revision, spec: &Value) -> Option<Value> {
         .map(|container| (container.text("/image"), container.at("/imagePullPolicy")))
         .filter(|(image, _)| !running.contains(image))
         .collect();
-    let containers = new.iter().enumerate().map(|(index, (image, policy))| {
-        json!({
-            "name": format!("image-{index}"),
-            "image": image,
-            "imagePullPolicy": policy,
-            "command": ["/holdfast-pull-check"],
-            "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
-        })
-    });
-    let mut probe = json!({
-        "containers": Value::from_iter(containers),
-        "restartPolicy": "Never",
-        "automountServiceAccountToken": false,
-        "terminationGracePeriodSeconds": 0,
-        "securityContext": {"runAsNonRoot": true, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
-    });
+    let mut probe = pod::running_nothing(new.clone());
     for pointer in PLACEMENT {
         if let Some(value) = spec.pointer(pointer) {
             probe.set(pointer, value.clone());

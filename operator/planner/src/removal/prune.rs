@@ -14,6 +14,7 @@ use crate::{
         namespace,
     },
     model::{
+        labels,
         object::{Kind, Manifest, ObjectKey},
         observed::{Live, selector_of},
         revision::Revision,
@@ -221,9 +222,10 @@ fn schemas_needed(ctx: &Context, goal: &Revision) -> Fact<(Needed, Step, Vec<Hel
 /// A kind of which nothing is wanted and nothing is left need not be watched.
 fn kinds_in_use(ctx: &Context, goal: &Revision) -> Vec<KindRef> {
     let left = ctx.prune_candidates(|key| goal.objects.contains_key(key));
+    let hooks = ctx.ours().filter(|live| live.mark(labels::HOOK).is_some());
     let kinds = goal
         .written()
         .map(Manifest::kind_ref)
-        .chain(left.iter().map(|live| live.kind_ref()));
+        .chain(left.iter().chain(hooks).map(|live| live.kind_ref()));
     Vec::from_iter(BTreeSet::from_iter(kinds))
 }

@@ -9,37 +9,16 @@ use crate::{
     Fact, ListWatch,
     context::Context,
     health::pods,
+    kinds::csi_driver::{own_drivers, parts, stated_parts},
     model::{
         object::{
             Kind, Manifest, ObjectKey,
             csi::{self, Part},
-            json::Json,
         },
         observed::Summary,
         revision::Revision,
     },
 };
-
-fn stated_parts(workload: &Manifest) -> BTreeSet<Part> {
-    workload.pod_spec().map(csi::parts).unwrap_or_default()
-}
-
-/// Where no pod mounts the kubelet's registry by name, any DaemonSet of a driver may be its plugin.
-fn parts(revision: &Revision, workload: &Manifest) -> BTreeSet<Part> {
-    let mut parts = stated_parts(workload);
-    if workload.key.class() == Kind::DaemonSet
-        && revision
-            .objects
-            .keys()
-            .any(|key| key.class() == Kind::CSIDriver)
-        && !revision
-            .workloads()
-            .any(|it| stated_parts(it).contains(&Part::NodePlugin))
-    {
-        parts.insert(Part::NodePlugin);
-    }
-    parts
-}
 
 /// Whether `next` has nothing in the place of what a workload of `old` does for volumes. A workload
 /// that did the same before, such as the plugin for Windows, takes nobody's place.
@@ -67,12 +46,7 @@ fn lacks_successor(old: &Revision, workload: &Manifest, next: Option<&Revision>)
 
 /// The drivers that a workload names, or else all those of its revision.
 fn drivers(ctx: &Context, revision: &Revision, workload: &Manifest) -> Fact<BTreeSet<ObjectKey>> {
-    let own = revision.manifests().filter_map(|it| match it.key.class() {
-        Kind::CSIDriver => Some(it.key.clone()),
-        Kind::StorageClass => Some(Kind::CSIDriver.key("", it.body().text("/provisioner"))),
-        _ => None,
-    });
-    let own: BTreeSet<_> = own.collect();
+    let own = own_drivers(revision);
     let volumes = ctx.facts.watch(&ListWatch::all(Kind::PersistentVolume))?;
     let mut named = own.clone();
     for volume in volumes.values() {

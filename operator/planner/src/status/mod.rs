@@ -1,10 +1,12 @@
 //! What the status says of a decision, in the terms of kstatus (P8).
 
+pub mod notices;
+mod overdue;
 mod ready;
 pub mod throttle;
 
 use holdfast_crds::{EventMark, InstallationStatus};
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use self::ready::{Overall, Readiness};
@@ -12,14 +14,20 @@ use crate::{
     Fingerprint, Reason,
     context::{Context, Step},
     lifecycle::Decision,
-    model::{digest::Digest, text::one_line, time::later, warning},
+    model::{
+        digest::Digest,
+        text::one_line,
+        time::{duration, later},
+        warning,
+    },
 };
 
 const WARNINGS: usize = 20;
 /// A condition's message may have 32 KiB.
 const MESSAGE: usize = 30_000;
 
-pub fn of(decision: &Decision) -> InstallationStatus {
+/// Also says when it changes with nothing but time.
+pub fn of(decision: &Decision) -> (InstallationStatus, Option<Timestamp>) {
     let (ctx, step) = (&decision.ctx, &decision.step);
     let mut status = InstallationStatus::clone(&ctx.status);
     if ctx.world.stored.spec.is_ok() {
@@ -28,12 +36,22 @@ pub fn of(decision: &Decision) -> InstallationStatus {
             status.warnings = warnings(ctx, step);
         }
     }
-    if let Some(Readiness {
-        state,
-        reason,
-        mut message,
-    }) = ready::of(decision, &status.warnings)
-    {
+    let mut wake = None;
+    if let Some(readiness) = ready::of(decision, &status.warnings) {
+        (status.ledger.waiting, wake) = overdue::note(decision, &readiness).unzip();
+        let Readiness {
+            mut state,
+            reason,
+            mut message,
+        } = readiness;
+        let is_overdue = wake.is_some_and(|due| due <= ctx.now);
+        if is_overdue {
+            let timeout = duration(ctx.spec.upgrade.timeout);
+            (state, message) = (
+                Overall::Stalled,
+                format!("for more than {timeout:#}: {message}"),
+            );
+        }
         // Ready's message has all the warnings.
         for note in step.notes.iter().filter(|_| state != Overall::Ready) {
             if !message.contains(note) {
@@ -56,7 +74,7 @@ pub fn of(decision: &Decision) -> InstallationStatus {
                 if is_told { &message } else { "" },
             );
         }
-        status.ledger.event = Some(event(decision, &status, state, reason));
+        status.ledger.event = Some(event(decision, &status, state, reason, is_overdue));
     }
     let held = status
         .held
@@ -67,7 +85,7 @@ pub fn of(decision: &Decision) -> InstallationStatus {
         message => set(ctx, &mut status, "Holding", true, Reason::InUse, message),
     }
     status.observed_generation = ctx.world.stored.generation;
-    status
+    (status, wake)
 }
 
 fn warnings(ctx: &Context, step: &Step) -> Vec<String> {
@@ -77,7 +95,7 @@ fn warnings(ctx: &Context, step: &Step) -> Vec<String> {
         .chain(&ctx.world.notes.warnings)
         .chain(&step.warnings)
         .cloned();
-    let hooks = ctx.goal().and_then(|goal| goal.warning());
+    let hooks = ctx.goal().and_then(|goal| goal.warning(ctx.spec));
     let standing = ctx
         .status
         .warnings
@@ -138,8 +156,10 @@ fn event(
     status: &InstallationStatus,
     state: Overall,
     reason: Reason,
+    is_overdue: bool,
 ) -> EventMark {
     let input = match (state, decision.ctx.world.wanted) {
+        _ if is_overdue => "overdue".into(),
         (Overall::Stalled, Ok(wanted)) if decision.withheld.is_some() => wanted.digest.to_string(),
         (Overall::Stalled, Err(blocker)) => blocker.to_string(),
         (Overall::Ready, _) => status.warnings.concat(),

@@ -133,10 +133,13 @@ fn after_failure(ctx: &Context, step: &Step, cause: &str, blocker: Option<&Block
             "is being rolled back",
         ),
     };
-    state.because(
-        reason,
-        format!("revision {target} failed and {what} to revision {current}: {cause}{now}"),
-    )
+    let message = match ctx.status.failure.as_ref().is_some_and(|it| it.requested) {
+        true => format!(
+            "revision {target} {what} to revision {current} on request, until the input changes or someone retries{now}"
+        ),
+        false => format!("revision {target} failed and {what} to revision {current}: {cause}{now}"),
+    };
+    state.because(reason, message)
 }
 
 /// What is shown with Ready, and does not clear it.

@@ -21,6 +21,8 @@ pub fn may_wait(
 fn essentials(status: &InstallationStatus) -> InstallationStatus {
     let mut essentials = status.clone();
     essentials.daemon_sets.clear();
+    // A node that has passed would pass again.
+    essentials.ledger.checks.nodes.clear();
     if let Some(rollout) = &mut essentials.rollout {
         rollout.progress = 0;
     }

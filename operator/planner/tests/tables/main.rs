@@ -2,11 +2,13 @@
 //! status that the docs promise.
 
 mod apply;
+mod checks;
 mod daemonset;
 mod explain;
 mod health;
 mod kinds;
 mod lifecycle;
+mod overdue;
 mod preflight;
 mod removal;
 mod status;

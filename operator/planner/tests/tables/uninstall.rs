@@ -26,7 +26,10 @@ fn in_mid_rollout() -> World {
 
 #[test]
 fn p6_delete_removes_the_add_on_in_order_and_leaves_its_data() {
-    let mut world = World::running(2, &with_data().with(webhook("widgets")));
+    let mut world = World::running(
+        2,
+        &with_data().with(service("hook")).with(webhook("widgets")),
+    );
     assert_eq!(
         uninstall(&mut world, "Delete"),
         [
@@ -36,6 +39,7 @@ fn p6_delete_removes_the_add_on_in_order_and_leaves_its_data() {
             "delete DaemonSet csi/agent",
             "delete ServiceAccount csi/agent",
             "delete ConfigMap csi/config",
+            "delete Service csi/hook",
             "delete ClusterRole agent",
             "delete ClusterRoleBinding agent",
         ]

@@ -1,5 +1,6 @@
 //! Answers a plan's questions: from watches, from earlier answers, and else by asking the cluster.
 
+mod prometheus;
 mod query;
 mod view;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use holdfast_crds::{KindRef, RevisionRef};
 use holdfast_planner::{
-    Action, Age, Blocker, FullObject, ListWatch, Right, Write,
+    Action, Age, Blocker, FullObject, ListWatch, PrometheusQuery, Right, Write,
     model::{
         digest::Digest,
         object::{Kind, ObjectKey, json::Json},
@@ -30,6 +30,7 @@ pub enum Query {
     Any(KindRef),
     DryRun(Digest),
     Allowed(Right),
+    Prometheus(PrometheusQuery, Age),
     Revision(RevisionRef),
     Revisions,
     Replica,
@@ -40,6 +41,7 @@ pub enum Answer {
     Objects(Objects),
     Object(Option<FullObject>),
     Yes(bool),
+    Samples(Result<Vec<f64>, String>),
     DryRun(Result<Vec<String>, Refusal>),
     Revision(Arc<Revision>),
     Revisions(Vec<Arc<Revision>>),
@@ -54,6 +56,7 @@ impl Query {
             Self::Object(_, key, _) => key.to_string(),
             Self::Revision(at) => format!("revision {}", at.number),
             Self::DryRun(_) | Self::Allowed(_) => "the preflight".into(),
+            Self::Prometheus(..) => "a check".into(),
             Self::Revisions => "the stored revisions".into(),
             Self::NamespacedKinds => "the kinds of the cluster".into(),
             Self::Replica => "the operator's own pod".into(),
@@ -113,6 +116,9 @@ pub async fn fetch(
                 .map(|v| Ok(Answer::DryRun(v)));
         }
         (Query::DryRun(_), None) => unreachable!("a dry run is asked for with its write"),
+        (Query::Prometheus(query, _), _) => {
+            return Ok(Ok(Answer::Samples(super::prometheus::ask(query).await)));
+        }
         (Query::Allowed(right), _) => (
             any("authorization.k8s.io/v1"),
             is_allowed(&api.acting_as(account), right)

@@ -8,8 +8,8 @@ use std::{
 
 use holdfast_crds::{KindRef, RevisionRef};
 use holdfast_planner::{
-    Age, Fact, Facts, FieldConflict, FullObject, ListWatch, Refused, Resource, Right, Unknown,
-    Write,
+    Age, Fact, Facts, FieldConflict, FullObject, ListWatch, PrometheusQuery, Refused, Resource,
+    Right, Unknown, Write,
     model::{
         object::{Kind, ObjectKey},
         observed::{Objects, Refusal, Stored},
@@ -108,6 +108,10 @@ impl Facts for View<'_> {
 
     fn allowed(&self, right: &Right) -> Fact<bool> {
         ask!(self, Query::Allowed(right.clone()), None, Yes)
+    }
+
+    fn prometheus(&self, query: &PrometheusQuery, age: Age) -> Fact<Result<Vec<f64>, String>> {
+        ask!(self, Query::Prometheus(query.clone(), age), None, Samples)
     }
 
     fn revision(&self, revision: &RevisionRef) -> Fact<Arc<Revision>> {

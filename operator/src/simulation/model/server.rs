@@ -55,7 +55,7 @@ const KINDS: [(&str, &[&str]); 10] = [
     ("batch/v1", &["Job"]),
     ("holdfast.dev/v1", &["Installation"]),
     ("rbac.authorization.k8s.io/v1", &["Role", "RoleBinding"]),
-    ("storage.k8s.io/v1", &["CSIDriver"]),
+    ("storage.k8s.io/v1", &["CSIDriver", "CSINode"]),
 ];
 
 fn kinds_in(api_version: &str) -> &'static [&'static str] {
@@ -64,9 +64,10 @@ fn kinds_in(api_version: &str) -> &'static [&'static str] {
 }
 
 pub fn is_namespaced(kind: &str) -> bool {
-    const OTHERS: [&str; 10] = [
+    const OTHERS: [&str; 11] = [
         "APIService",
         "CSIDriver",
+        "CSINode",
         "CustomResourceDefinition",
         "Installation",
         "MutatingWebhookConfiguration",
@@ -168,13 +169,12 @@ impl Call {
     }
 
     fn selects(&self, key: &ObjectKey, object: &Value) -> bool {
-        let name = || {
-            self.parameter("fieldSelector")
-                .strip_prefix("metadata.name=")
-        };
+        let field = self.parameter("fieldSelector").split_once('=');
         key.kind == self.key.kind
             && (self.key.namespace.is_empty() || key.namespace == self.key.namespace)
-            && name().is_none_or(|name| name == key.name)
+            && field.is_none_or(|(path, value)| {
+                object.text(&format!("/{}", path.replace('.', "/"))) == value
+            })
             && has_labels(object, self.parameter("labelSelector"))
     }
 

@@ -7,7 +7,8 @@ use std::{
 
 use holdfast_crds::{KindRef, RevisionRef};
 use holdfast_planner::{
-    Age, Fact, Facts, FieldConflict, FullObject, ListWatch, Refused, Resource, Right, Write,
+    Age, Fact, Facts, FieldConflict, FullObject, ListWatch, PrometheusQuery, Refused, Resource,
+    Right, Write,
     model::{
         digest::Digest,
         object::ObjectKey,
@@ -42,6 +43,7 @@ impl Facts for Model<'_> {
         let objects = self.store.objects.iter();
         let selected = objects
             .filter(|(key, object)| key.kind == list.kind.kind && has_labels(object, &list.labels))
+            .filter(|(_, object)| list.node.is_empty() || object["spec"]["nodeName"] == *list.node)
             .map(|(key, object)| (key.clone(), Arc::new(Live::read(&list.kind, object))));
         Ok(Arc::new(selected.collect()))
     }
@@ -82,6 +84,10 @@ impl Facts for Model<'_> {
 
     fn allowed(&self, _: &Right) -> Fact<bool> {
         Ok(true)
+    }
+
+    fn prometheus(&self, _: &PrometheusQuery, _: Age) -> Fact<Result<Vec<f64>, String>> {
+        Ok(Err("the model has no Prometheus".into()))
     }
 
     fn revision(&self, revision: &RevisionRef) -> Fact<Arc<Revision>> {

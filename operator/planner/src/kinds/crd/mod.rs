@@ -23,7 +23,7 @@ use crate::{
 };
 
 pub use dropped_fields::dropped_field_in_use;
-pub use storage::{Narrowing, narrowing, point_of_no_return, unsafe_change};
+pub use storage::{Narrowing, narrowing, point_of_no_return, storage_version, unsafe_change};
 
 const SCHEMA: &str = "/schema/openAPIV3Schema";
 

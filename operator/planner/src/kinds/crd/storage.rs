@@ -13,6 +13,11 @@ use crate::{
     },
 };
 
+pub fn storage_version(crd: &Manifest) -> &str {
+    let version = versions(crd).iter().find(|it| it["storage"] == true);
+    version.map_or("", |it| it.text("/name"))
+}
+
 /// Says so if `crd` lacks the conversion webhook that objects in the cluster need in order to be read
 /// whole. Only those that were written after `since` can be stored in a version that is new.
 fn lost_conversion(
@@ -21,10 +26,7 @@ fn lost_conversion(
     live: &Live,
     since: Timestamp,
 ) -> Fact<Option<String>> {
-    let storage = versions(crd)
-        .iter()
-        .find(|it| it["storage"] == true)
-        .map_or("", |it| it.text("/name"));
+    let storage = storage_version(crd);
     let Some(summary) = live
         .crd()
         .filter(|it| it.converted && !references::is_converted(crd.body()))
@@ -58,7 +60,18 @@ fn lost_conversion(
 
 /// Why going back to the last healthy revision would lose data, if it would.
 pub fn point_of_no_return(ctx: &Context) -> Fact<Option<String>> {
-    let (Some(current), Some(since)) = (ctx.current(), ctx.unproven_since()) else {
+    // A person may go back past revisions that were healthy.
+    let number = ctx.status.current.as_ref().map_or(i64::MAX, |it| it.number);
+    let passed = ctx
+        .status
+        .revisions
+        .iter()
+        .filter(|it| it.number > number && it.healthy.is_some());
+    let since = passed
+        .filter_map(|it| Some(it.recorded.as_ref()?.0))
+        .chain(ctx.unproven_since())
+        .min();
+    let (Some(current), Some(since)) = (ctx.current(), since) else {
         return Ok(None);
     };
     let losses = all(current

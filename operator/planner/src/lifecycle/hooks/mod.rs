@@ -12,13 +12,9 @@ use jiff::SignedDuration;
 use crate::{
     Blocker, Fact,
     context::{Context, Outcome, Phase, Step, Update},
+    health::start_limit,
     kinds::secret,
-    model::{
-        object::hooks,
-        revision::Revision,
-        time::{duration, later},
-        warning,
-    },
+    model::{object::hooks, revision::Revision, time::later, warning},
 };
 
 pub use clean_up::clean_up;
@@ -93,11 +89,7 @@ pub fn after(ctx: &Context, goal: &Revision, pods: Pods) -> Fact<Step> {
 
 /// How long a hook waits for pods that are not Ready, and a rollback for a hook. It leaves half the start limit.
 fn patience(ctx: &Context) -> SignedDuration {
-    let upgrade = &ctx.spec.upgrade;
-    let half = upgrade
-        .start_limit
-        .map_or(duration(upgrade.timeout) / 5, duration)
-        / 2;
+    let half = start_limit::least(ctx) / 2;
     match Phase::of(&ctx.status) {
         Phase::Installing => half.min(INSTALL_PATIENCE),
         _ => half,

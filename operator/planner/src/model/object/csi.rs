@@ -26,8 +26,7 @@ pub enum Part {
 }
 
 pub fn parts(pod_spec: &Value) -> BTreeSet<Part> {
-    let registers = (pod_spec.items("/volumes").iter())
-        .any(|volume| volume.text("/hostPath/path").contains("/plugins_registry"));
+    let registers = references::mounts_from_host(pod_spec, "/plugins_registry");
     let has_sidecar = |role: &str| {
         let names = ["csi-", "external-"].map(|stem| format!("{stem}{role}"));
         references::containers(pod_spec).any(|container| {

@@ -1,6 +1,6 @@
 //! The annotations by which a chart says when an object is to exist.
 
-use holdfast_crds::HookEvent;
+use holdfast_crds::{HookEvent, InstallationSpec};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -45,12 +45,24 @@ fn listed(object: &Value, annotation: &str) -> Vec<String> {
         .collect()
 }
 
-/// The events of Helm's at which it runs.
+/// The events of Helm's at which it runs unasked.
 pub fn events(object: &Value) -> Vec<HookEvent> {
     let names = listed(object, "helm.sh/hook").into_iter();
     names
         .filter_map(|it| HookEvent::deserialize(Value::from(it)).ok())
+        .filter(|it| *it != HookEvent::Test)
         .collect()
+}
+
+/// Whether it is one of a chart's tests, which run only if a check asks for them.
+pub fn is_test(object: &Value) -> bool {
+    listed(object, "helm.sh/hook")
+        .iter()
+        .any(|it| it == "test" || it == "test-success")
+}
+
+pub fn are_tests_asked_for(spec: &InstallationSpec) -> bool {
+    spec.checks.iter().any(|it| it.helm_tests.is_some())
 }
 
 /// The `post-` event of a `pre-` one.

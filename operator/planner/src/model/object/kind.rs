@@ -69,6 +69,7 @@ kinds! {
     RoleBinding: "rbac.authorization.k8s.io",
     PriorityClass: "scheduling.k8s.io",
     CSIDriver: "storage.k8s.io",
+    CSINode: "storage.k8s.io",
     StorageClass: "storage.k8s.io",
 }
 

@@ -10,6 +10,8 @@ mod pod_spec;
 pub mod quantity;
 pub mod references;
 pub mod repeats;
+mod selector;
+mod target;
 
 use std::fmt;
 
@@ -19,6 +21,7 @@ use json::Json;
 
 pub use kind::Kind;
 pub use manifest::Manifest;
+pub use target::Matcher;
 
 /// What makes an object the same object, whatever API version it is read at.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

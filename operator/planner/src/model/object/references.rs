@@ -24,6 +24,19 @@ pub fn containers(spec: &Value) -> impl Iterator<Item = &Value> {
         .flat_map(|list| spec.items(list))
 }
 
+/// Whether a pod spec mounts a folder of the node whose path has `part` in it.
+pub fn mounts_from_host(spec: &Value, part: &str) -> bool {
+    spec.items("/volumes")
+        .iter()
+        .any(|volume| volume.text("/hostPath/path").contains(part))
+}
+
+/// Whether a resource is one that a device plugin can offer.
+pub fn is_extended_resource(name: &str) -> bool {
+    name.split_once('/')
+        .is_some_and(|(domain, _)| !domain.ends_with("kubernetes.io"))
+}
+
 /// The name of the account that a pod spec runs as.
 pub fn account(spec: &Value) -> &str {
     let names = ["/serviceAccountName", "/serviceAccount"].map(|field| spec.text(field));

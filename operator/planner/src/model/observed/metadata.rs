@@ -144,6 +144,7 @@ pub struct Condition<'a> {
     pub status: &'a str,
     pub reason: &'a str,
     pub message: &'a str,
+    pub observed_generation: Option<usize>,
     #[serde(deserialize_with = "time")]
     pub last_transition_time: Option<Timestamp>,
     /// Only a node's conditions have it.

@@ -1,6 +1,7 @@
 //! What is known of the objects in the cluster: small summaries, so that memory stays small.
 
 mod crd;
+mod custom;
 mod event;
 pub mod fields;
 mod installation;
@@ -26,11 +27,12 @@ use serde_json::Value;
 
 use crate::model::{
     labels,
-    object::{Kind, ObjectKey, hooks, lenient, references},
+    object::{Kind, ObjectKey, hooks, json::Json, lenient, references},
 };
 use metadata::{Conditions, Metadata, OwnerEntry};
 
 pub use crd::Crd;
+pub use custom::ResourceState;
 pub use event::Event;
 pub use installation::Stored;
 pub use node::{Node, NodeState, Taint};
@@ -91,9 +93,10 @@ pub enum Summary {
     /// A ReplicaSet or a ControllerRevision: one pod template that a workload has had.
     Template(Template),
     Event(Event),
+    Custom(ResourceState),
     /// The pods that a PodDisruptionBudget covers.
     Selector(Option<LabelSelector>),
-    /// A volume, claim, Ingress, webhook configuration, APIService or Service.
+    /// A volume, claim, CSINode, Ingress, webhook configuration, APIService or Service.
     Link {
         uses: BTreeSet<ObjectKey>,
         complaint: Option<String>,
@@ -117,7 +120,7 @@ impl Live {
             || matches!(kind, Pod | Node | Service | PersistentVolume | Installation)
             || matches!(
                 kind,
-                PersistentVolumeClaim | Ingress | Event | PodDisruptionBudget
+                PersistentVolumeClaim | CSINode | Ingress | Event | PodDisruptionBudget
             )
             || matches!(
                 kind,
@@ -134,6 +137,10 @@ impl Live {
         let writes = || meta.managed_fields.iter();
         let our_apply = writes().find(|entry| entry.is_our_apply());
         let owners = meta.owner_references.iter().filter(|_| class != Kind::Pod);
+        let summary = match class {
+            Kind::Other if key.is_custom() => Summary::Custom(ResourceState::read(&meta, object)),
+            _ => Summary::read(class, &meta, object),
+        };
         Self {
             key,
             api_version: kind.api_version.clone(),
@@ -158,7 +165,7 @@ impl Live {
                 .map(Into::into),
             shares_fields: our_apply.is_some() && fields::are_shared(object),
             other_manager: meta.last_other_manager().map(Into::into),
-            summary: Summary::read(class, &meta, object),
+            summary,
         }
     }
 
@@ -324,6 +331,14 @@ impl Summary {
             }
             Kind::PersistentVolume => Self::Link {
                 uses: references::used_by_volume(object),
+                complaint: None,
+            },
+            Kind::CSINode => Self::Link {
+                uses: object
+                    .items("/spec/drivers")
+                    .iter()
+                    .map(|it| Kind::CSIDriver.key("", it.text("/name")))
+                    .collect(),
                 complaint: None,
             },
             Kind::Service => Self::Link {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::metadata::{Conditions, Metadata};
-use crate::model::object::{lenient, quantity::quantity};
+use crate::model::object::{lenient, quantity::quantity, references::is_extended_resource};
 
 /// How the keys of the taints begin that autoscalers and clouds put on a node before they take it.
 const REMOVAL_TAINTS: [&str; 7] = [
@@ -36,6 +36,8 @@ pub struct Node {
     /// What it has for pods, in cores and bytes.
     pub cpu: f64,
     pub memory: f64,
+    /// The extended resources of which some are allocatable.
+    pub devices: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -110,6 +112,11 @@ impl Node {
             value: taint.value.into(),
             effect: taint.effect.into(),
         });
+        let devices = (node["status"]["allocatable"]
+            .as_object()
+            .into_iter()
+            .flatten())
+        .filter(|(name, count)| is_extended_resource(name) && quantity(count) > 0.0);
         Self {
             labels: (meta.labels.iter())
                 .map(|(&key, &value)| (key.into(), value.into()))
@@ -123,6 +130,7 @@ impl Node {
             taints: taints.collect(),
             cpu: quantity(&status.allocatable.cpu),
             memory: quantity(&status.allocatable.memory),
+            devices: devices.map(|(name, _)| name.clone()).collect(),
         }
     }
 }

@@ -32,6 +32,7 @@ pub struct Workload {
     pub misscheduled: usize,
     /// Pods of the present template, by its controller's count.
     pub updated: usize,
+    pub available: usize,
     /// Whether the counters say that all is well, so that there is no cause to read its pods.
     pub looks_healthy: bool,
     /// A StatefulSet's hash for its present template, and for the last that fully rolled out.
@@ -179,6 +180,7 @@ impl Workload {
             desired,
             misscheduled: status.number_misscheduled,
             updated,
+            available,
             looks_healthy: observed && [total, updated, available] == [desired; 3],
             update_revision: status.update_revision.into(),
             current_revision: status.current_revision.into(),

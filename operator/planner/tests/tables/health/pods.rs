@@ -40,7 +40,7 @@ fn p8_a_workload_that_is_unhealthy_outside_a_rollout_is_degraded_and_nothing_is_
         let mut world = World::running(2, &v1());
         world.upgrade(&agent("v2"));
         world.pods("agent n2", fault);
-        assert_eq!(world.settle(), NOTHING);
+        assert_eq!(world.run(300), NOTHING);
         world.assert_state(holds, "Degraded");
         world.assert_says(&["pod csi/agent-v2-n2 on node n2"]);
 

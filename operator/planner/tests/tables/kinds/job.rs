@@ -11,8 +11,13 @@ fn runs(world: &World) -> usize {
 
 #[test]
 fn a_job_runs_once_for_each_change_and_for_a_recreated_webhook_but_not_when_it_expires() {
-    let release =
-        |tag, job_tag| (agent(tag).with(webhook("widgets")).with(job(job_tag))).set(JOB, TTL, 0);
+    let release = |tag, job_tag| {
+        (agent(tag)
+            .with(service("hook"))
+            .with(webhook("widgets"))
+            .with(job(job_tag)))
+        .set(JOB, TTL, 0)
+    };
     let mut world = World::running(1, &release("v1", "v1"));
     assert_eq!((runs(&world), world.exists(JOB)), (1, false));
     world.upgrade(&release("v2", "v1"));

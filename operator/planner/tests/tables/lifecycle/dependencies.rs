@@ -22,7 +22,7 @@ fn depending(mut world: World, release: &Release) -> World {
 #[test]
 fn an_install_waits_until_its_dependency_exists_and_is_ready() {
     let mut world = depending(World::new(1), &v1());
-    assert_eq!(world.settle(), NOTHING);
+    assert_eq!(world.run(300), NOTHING);
     world.assert_state("Reconciling", "DependencyNotReady");
     world.assert_says(&["network", "does not exist"]);
 
@@ -36,7 +36,7 @@ fn a_dependency_gates_upgrades_but_not_repairs() {
     let mut world = depending(World::running(1, &v1()), &agent("v2"));
     world.add(network("False"));
     world.delete(ROLE);
-    assert_eq!(world.settle(), ["create ClusterRole agent"]);
+    assert_eq!(world.run(300), ["create ClusterRole agent"]);
     world.assert_state("Reconciling", "DependencyNotReady");
     world.assert_says(&["network", "is not Ready"]);
 
@@ -53,7 +53,7 @@ fn a_dependency_that_is_ready_for_an_earlier_spec_is_not_ready() {
         "Installation network",
         json!({"spec": {"namespace": "other"}}),
     );
-    assert_eq!(world.settle(), NOTHING);
+    assert_eq!(world.run(300), NOTHING);
     world.assert_state("Reconciling", "DependencyNotReady");
 }
 

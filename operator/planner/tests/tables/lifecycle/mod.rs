@@ -5,6 +5,8 @@ mod failure;
 mod hooks;
 mod install;
 mod lost_state;
+mod probation;
 mod sources;
 mod suspend;
 mod upgrade;
+mod way_back;

@@ -59,6 +59,7 @@ impl World {
             while seen.replace(self.version) != Some(self.version) {
                 self.run_controllers();
                 self.run_kubelets();
+                self.register_plugins();
                 self.note_outages();
             }
             if stop(self) {

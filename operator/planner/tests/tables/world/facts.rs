@@ -7,8 +7,8 @@ use std::{
 
 use holdfast_crds::{KindRef, RevisionRef};
 use holdfast_planner::{
-    Age, Blocker, Fact, Facts, FieldConflict, FullObject, ListWatch, Refused, Resource, Right,
-    Unknown, Write,
+    Age, Blocker, Fact, Facts, FieldConflict, FullObject, ListWatch, PrometheusQuery, Refused,
+    Resource, Right, Unknown, Write,
     model::{
         object::{Kind, ObjectKey, group_of, json::Json},
         observed::{Objects, Refusal, Stored},
@@ -34,6 +34,8 @@ pub struct Answers {
     pub claimants: BTreeMap<&'static str, &'static str>,
     pub field_conflicts: BTreeMap<&'static str, FieldConflict>,
     pub replica_is_outdated: bool,
+    /// By query, what Prometheus answers.
+    pub samples: BTreeMap<&'static str, Vec<f64>>,
     /// The pods as their watch last showed them, if it has fallen silent.
     silent_pods: Option<Vec<FullObject>>,
 }
@@ -76,6 +78,7 @@ fn select<'a>(objects: impl IntoIterator<Item = &'a FullObject>, wanted: &ListWa
             && fits(&wanted.namespace, &live.key.namespace)
             && fits(&wanted.name, &live.key.name)
             && fits(&wanted.regarding, body.text("/involvedObject/uid"))
+            && fits(&wanted.node, body.text("/spec/nodeName"))
             && has_labels(body, &wanted.labels)
     });
     Arc::new(BTreeMap::from_iter(
@@ -84,7 +87,13 @@ fn select<'a>(objects: impl IntoIterator<Item = &'a FullObject>, wanted: &ListWa
 }
 
 fn is_namespaced(kind: &str) -> bool {
-    let stems = ["Class", "WebhookConfiguration", "Definition", "Driver"];
+    let stems = [
+        "Class",
+        "WebhookConfiguration",
+        "Definition",
+        "Driver",
+        "CSINode",
+    ];
     !(["Namespace", "Node", "PersistentVolume", "Installation"].contains(&kind)
         || kind.starts_with("Cluster")
         || kind.starts_with("ValidatingAdmission")
@@ -141,6 +150,15 @@ impl Facts for World {
     fn allowed(&self, right: &Right) -> Fact<bool> {
         let mut forbidden = self.answers.forbidden.iter();
         Ok(!forbidden.any(|(verb, resource)| *verb == right.verb && *resource == right.resource))
+    }
+
+    fn prometheus(&self, query: &PrometheusQuery, _: Age) -> Fact<Result<Vec<f64>, String>> {
+        Ok(self
+            .answers
+            .samples
+            .get(&*query.query)
+            .cloned()
+            .ok_or("Prometheus does not answer".into()))
     }
 
     fn revision(&self, at: &RevisionRef) -> Fact<Arc<Revision>> {

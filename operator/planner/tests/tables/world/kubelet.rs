@@ -4,10 +4,7 @@ use std::collections::HashMap;
 
 use holdfast_planner::{
     FullObject,
-    model::{
-        labels,
-        object::{Kind, json::Json},
-    },
+    model::object::{Kind, json::Json},
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -38,6 +35,7 @@ pub struct Kubelets {
     /// By UID, what a pod does and since when.
     lives: HashMap<String, (Pods, Timestamp)>,
     pub timer: Option<Timestamp>,
+    pub are_frozen: bool,
 }
 
 impl Kubelets {
@@ -71,7 +69,7 @@ pub fn is_serving(pod: &FullObject) -> bool {
 
 impl World {
     /// `which` has any of a workload's name, a tag and a node, as in `agent v2 n1`. The pods that
-    /// check images are `pull-check`. The last rule that fits a pod or a Job holds.
+    /// check images or the network are `pull-check`. The last rule that fits a pod or a Job holds.
     pub fn pods(&mut self, which: &'static str, what: Pods) {
         self.kubelets.rules.push((which, what));
     }
@@ -80,7 +78,8 @@ impl World {
         self.kubelets.timer = None;
         for pod in self.all(Kind::Pod) {
             let node = pod.body.text("/spec/nodeName");
-            let checks_images = pod.live.mark(labels::PULL_CHECK).is_some();
+            let checks_images =
+                pod.body.text("/spec/containers/0/command/0") == "/holdfast-pull-check";
             let what = self.kubelets.behaviour(&pod.body["spec"], checks_images);
             if !node.is_empty() && !self.objects.contains_key(&Kind::Node.key("", node)) {
                 self.remove(&pod.live.key);

@@ -83,6 +83,20 @@ pub fn guest(mut spec: Value) -> Value {
     object("v1", "Pod", "guest", json!({"spec": spec}))
 }
 
+/// Someone else's pod with the image `NAME:v1`, of a Deployment of that name.
+pub fn neighbour(name: &str, node: &str) -> Value {
+    let owner = json!({"kind": "ReplicaSet", "name": format!("{name}-{name}hash"), "uid": name, "controller": true});
+    let metadata = json!({"labels": {"app": name, "pod-template-hash": format!("{name}hash")}, "ownerReferences": [owner]});
+    let spec =
+        json!({"nodeName": node, "containers": [{"name": "main", "image": format!("{name}:v1")}]});
+    object(
+        "v1",
+        "Pod",
+        &format!("{name}-{node}"),
+        json!({"metadata": metadata, "spec": spec}),
+    )
+}
+
 /// The CRD of the kind Widget. It serves these versions, and stores the last.
 pub fn widgets(versions: &[&str]) -> Value {
     let schema = json!({"openAPIV3Schema": {"type": "object"}});
@@ -116,7 +130,7 @@ pub fn widget(version: &str) -> Value {
 
 /// A Service in front of the controller.
 pub fn service(name: &str) -> Value {
-    let spec = json!({"selector": {"app": "controller"}});
+    let spec = json!({"selector": {"app": "controller"}, "ports": [{"port": 443}]});
     object("v1", "Service", name, json!({"spec": spec}))
 }
 

@@ -12,6 +12,7 @@ pub mod manifests;
 mod nodes;
 mod objects;
 mod operator;
+mod plugins;
 pub mod release;
 mod workloads;
 mod writes;
@@ -31,7 +32,10 @@ use release::Release;
 
 /// What most cases begin with.
 pub mod prelude {
-    pub use holdfast_planner::model::{object::json::Json, observed::Cause};
+    pub use holdfast_planner::model::{
+        object::{Kind, json::Json},
+        observed::Cause,
+    };
     pub use serde_json::{Value, json};
 
     pub use super::{INSTALLATION, Pods, World, checks::listed, manifests::*, release::*};

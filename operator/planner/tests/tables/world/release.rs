@@ -55,6 +55,13 @@ pub fn node_plugin() -> Release {
     v1().set_pod(AGENT, "/volumes", json!([registry]))
 }
 
+/// That plugin with this tag, and with its CSIDriver. It registers the driver unless the tag is `bad`.
+pub fn plugin(tag: &str) -> Release {
+    let driver = (tag != "bad").then_some("csi.example.com");
+    let release = node_plugin().with(manifests::driver()).tagged(AGENT, tag);
+    release.set(AGENT, "/spec/template/metadata/annotations/driver", driver)
+}
+
 /// A release whose agent has the account `agent-TAG` and the ConfigMap `config-TAG`, and may list
 /// only `resource`.
 pub fn renamed(tag: &str, resource: &str) -> Release {

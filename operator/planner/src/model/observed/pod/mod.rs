@@ -30,6 +30,10 @@ pub struct Pod {
     pub uses: BTreeSet<ObjectKey>,
     /// Whether it holds a token of its ServiceAccount.
     pub has_token: bool,
+    /// Whether it has an extended resource of its node.
+    pub has_devices: bool,
+    /// The seconds in which its probes notice a fault.
+    pub probe_seconds: usize,
     /// When the kubelet took it on, at the earliest.
     pub started: Option<Timestamp>,
     /// When one of its containers last started, or an init container completed.
@@ -141,6 +145,8 @@ impl Pod {
             template: meta.template_hash().into(),
             uses: references::used_by_pod(meta.namespace, &pod["spec"]),
             has_token: spec.has_token(),
+            has_devices: spec.has_devices(),
+            probe_seconds: spec.probe_seconds(),
             // The offset comes out too large if the last write had no new time in it.
             started: started.map(|time| time.min(shifted(time))),
             advanced: advanced.map(shifted),

@@ -1,8 +1,10 @@
-//! What a pod's spec says of its node, its sidecars and its token.
+//! What a pod's spec says of its node, its sidecars, its probes, its devices and its token.
+
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::model::object::lenient::Present;
+use crate::model::object::{lenient::Present, references::is_extended_resource};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -10,6 +12,7 @@ pub struct Spec<'a> {
     node_name: &'a str,
     affinity: Affinity<'a>,
     init_containers: Vec<InitContainer<'a>>,
+    containers: Vec<Container<'a>>,
     volumes: Vec<Volume>,
 }
 
@@ -26,6 +29,25 @@ impl<'a> Spec<'a> {
 
     pub fn is_sidecar(&self, name: &str) -> bool {
         (self.init_containers.iter()).any(|it| it.name == name && it.restart_policy == "Always")
+    }
+
+    pub fn has_devices(&self) -> bool {
+        self.containers
+            .iter()
+            .flat_map(|it| it.resources.limits.keys())
+            .any(|name| is_extended_resource(name))
+    }
+
+    /// The seconds in which the probes of each container notice a fault.
+    pub fn probe_seconds(&self) -> usize {
+        let probes = self
+            .containers
+            .iter()
+            .filter_map(|it| it.readiness_probe.as_ref().or(it.liveness_probe.as_ref()));
+        probes
+            .map(|it| it.period_seconds * it.failure_threshold + it.timeout_seconds)
+            .max()
+            .unwrap_or(0)
     }
 
     pub fn has_token(&self) -> bool {
@@ -88,4 +110,27 @@ struct Projected {
 #[serde(rename_all = "camelCase")]
 struct Projection {
     service_account_token: Option<Present>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Container<'a> {
+    #[serde(borrow)]
+    resources: Resources<'a>,
+    readiness_probe: Option<Probe>,
+    liveness_probe: Option<Probe>,
+}
+
+#[derive(Deserialize)]
+struct Resources<'a> {
+    #[serde(borrow)]
+    limits: BTreeMap<&'a str, Present>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Probe {
+    period_seconds: usize,
+    failure_threshold: usize,
+    timeout_seconds: usize,
 }

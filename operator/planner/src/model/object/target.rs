@@ -1,14 +1,13 @@
-//! Selects objects as a Kustomize target does, and leaves out those that `spec.exclude` selects.
+//! Selects objects as a Kustomize target does.
 
 use std::fmt;
 
 use holdfast_crds::Target;
-use holdfast_planner::model::object::{group_of, json::Json};
-use kube::core::{Selector, SelectorExt};
+use kube_core::{Selector, SelectorExt};
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Object, selector};
+use super::{ObjectKey, group_of, json::Json, selector};
 
 pub struct Matcher<'a> {
     target: &'a Target,
@@ -47,15 +46,16 @@ impl<'a> Matcher<'a> {
             && self.version.matches(version)
     }
 
-    pub fn matches(&self, object: &Object) -> bool {
-        let (metadata, original) = (object.value.at("/metadata"), &object.original);
+    /// `original` has the name and the namespace that the object had before it was customized.
+    pub fn matches(&self, object: &Value, original: &ObjectKey) -> bool {
+        let metadata = object.at("/metadata");
         let either = |pattern: &Pattern, field, before| {
             pattern.matches(metadata.text(field)) || pattern.matches(before)
         };
         let selects = |selector: &Selector, map| {
             selector.selects_all() || selector.matches(&metadata.strings(map))
         };
-        self.matches_type(&object.value)
+        self.matches_type(object)
             && either(&self.name, "/name", &original.name)
             && either(&self.namespace, "/namespace", &original.namespace)
             && selects(&self.labels, "/labels")
@@ -87,21 +87,4 @@ impl Pattern {
     fn matches(&self, text: &str) -> bool {
         self.0.as_ref().is_none_or(|regex| regex.is_match(text))
     }
-}
-
-pub fn exclude(
-    targets: &[Target],
-    objects: &mut Vec<Object>,
-    warnings: &mut Vec<String>,
-) -> Result<(), String> {
-    let mut matchers = Vec::new();
-    for (index, target) in targets.iter().enumerate() {
-        let target = Matcher::new(target).map_err(|e| format!("exclude[{index}]: {e}"))?;
-        if !objects.iter().any(|object| target.matches(object)) {
-            warnings.push(format!("exclude[{index}] ({target}) matches no object"));
-        }
-        matchers.push(target);
-    }
-    objects.retain(|object| !matchers.iter().any(|target| target.matches(object)));
-    Ok(())
 }

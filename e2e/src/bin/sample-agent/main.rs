@@ -1,7 +1,12 @@
 //! The program of the sample add-on.
 //!
 //! Like a real driver it needs the apiserver all the time, and dies when its token or its permission
-//! is refused. It outlasts an apiserver that is merely away.
+//! is refused. It outlasts an apiserver that is merely away. With `CSI_DRIVER` set, it is also that
+//! driver's node plugin.
+
+mod csi;
+mod fuse;
+mod grpc;
 
 use std::{env, fs, future::pending, time::Duration};
 
@@ -14,6 +19,7 @@ const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
+    let _registration = env::var("CSI_DRIVER").ok().map(csi::start).transpose()?;
     // A call blocks the only thread, so the program stops between two. A client that hangs up while its
     // token is checked gets a 401 in the audit log, which would pass for a refusal.
     tokio::select! {

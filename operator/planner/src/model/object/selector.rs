@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use kube::core::{Expression, Selector};
+use kube_core::{Expression, Selector};
 use regex::{Captures, Regex};
 
 static REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {
@@ -43,7 +43,7 @@ fn expression(found: &Captures) -> Expression {
 
 #[cfg(test)]
 mod tests {
-    use kube::core::SelectorExt;
+    use kube_core::SelectorExt;
 
     use super::*;
 

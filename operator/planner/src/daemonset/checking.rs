@@ -1,0 +1,112 @@
+//! Puts the nodes of a DaemonSet through their checks, before and after their pods are replaced.
+
+use std::collections::BTreeSet;
+
+use super::progress::Progress;
+use crate::{
+    Blocker, Fact, all,
+    checks::node::{self, Before, Subject, Updated},
+    context::{Context, Step, Update},
+    health::{PodState, Read, WorkloadPod, WorkloadPods},
+    model::{
+        object::{Kind, Manifest},
+        revision::Revision,
+    },
+};
+
+/// A node that has not passed is not healthy, whatever its pod is.
+pub fn after(
+    ctx: &Context,
+    goal: &Revision,
+    daemon_set: &Manifest,
+    seen: &WorkloadPods,
+    progress: &mut Progress,
+    read: Read,
+) -> Fact<Step> {
+    if !ctx.allows().verifies || !progress.changing {
+        return Ok(Step::none());
+    }
+    let in_hand =
+        BTreeSet::from_iter(node::records(ctx, &daemon_set.key).map(|it| it.name.as_str()));
+    let untouched = BTreeSet::from_iter(progress.old.iter().map(|it| it.summary.node.as_str()));
+    // An old pod that runs on beside the new one would pass for it.
+    let beside = BTreeSet::from_iter(progress.aside.iter().map(|it| it.summary.node.as_str()));
+    let steps = all(progress.new.iter().map(|new| {
+        let name = new.pod.summary.node.as_str();
+        let is_due =
+            new.is_available && (new.canary || in_hand.contains(name)) && !beside.contains(name);
+        let Some(up_since) = new.pod.summary.up_since.filter(|_| is_due) else {
+            return Ok(Step::none());
+        };
+        let subject = Subject {
+            goal,
+            daemon_set,
+            pod: new.pod,
+        };
+        let soak_ends = new.soaks_until.filter(|_| new.canary && ctx.soaks());
+        node::after(
+            ctx,
+            &Updated {
+                subject,
+                up_since,
+                soak_ends,
+                untouched: &untouched,
+                read,
+            },
+            new.canary,
+        )
+    }))?;
+    let mut total = Step::none();
+    for (new, mut step) in progress.new.iter_mut().zip(steps) {
+        new.check = Blocker::foremost(&std::mem::take(&mut step.blockers)).cloned();
+        if new.check.is_some() {
+            (new.state, new.is_available) = (PodState::Checking, false);
+        }
+        total += step;
+    }
+    let has_left = |name: &str| {
+        seen.nodes
+            .get(&Kind::Node.key("", name))
+            .is_none_or(|it| it.node().is_some_and(|it| it.leaving))
+    };
+    let left = node::records(ctx, &daemon_set.key).filter(|it| has_left(&it.name));
+    Ok(total.and(Step::from_iter(
+        left.map(|it| Update::NodeEnded(it.pod.clone())),
+    )))
+}
+
+/// Of these old pods, the ones that may be stopped now.
+pub fn before<'a>(
+    ctx: &Context,
+    goal: &Revision,
+    daemon_set: &Manifest,
+    pods: Vec<&'a WorkloadPod<'a>>,
+    are_broken: bool,
+) -> Fact<(Vec<&'a WorkloadPod<'a>>, Step)> {
+    if !ctx.allows().verifies {
+        return Ok((pods, Step::none()));
+    }
+    let room = node::room(ctx).max(usize::from(are_broken));
+    let answers = all(pods.iter().take(room).map(|pod| {
+        node::before(
+            ctx,
+            &Subject {
+                goal,
+                daemon_set,
+                pod,
+            },
+            are_broken,
+        )
+    }))?;
+    let (mut ready, mut step) = (Vec::new(), Step::none());
+    for (pod, answer) in pods.into_iter().zip(answers) {
+        match answer {
+            Before::Recorded(recorded) => {
+                ready.push(pod);
+                step += recorded;
+            }
+            Before::Waiting(waiting) => step += waiting,
+        }
+    }
+    Ok((ready, step))
+}
