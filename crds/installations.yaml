@@ -879,6 +879,49 @@ spec:
                             description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
                             type: object
                         type: object
+                      drain:
+                        default: Never
+                        description: |-
+                          What happens before a node's agent restarts: `Never` does nothing, `Users` cordons the node and evicts
+                          the pods that use the add-on, `All` evicts as `kubectl drain` does, and `Wait` updates a node once someone
+                          else has cordoned it and its users are gone.
+                        enum:
+                        - Never
+                        - Users
+                        - All
+                        - Wait
+                        type: string
+                      drainSelector:
+                        description: Pods that count as users, beside those with the add-on's volumes or devices. An empty one selects none.
+                        nullable: true
+                        properties:
+                          matchExpressions:
+                            description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
+                            items:
+                              description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
+                              properties:
+                                key:
+                                  description: key is the label key that the selector applies to.
+                                  type: string
+                                operator:
+                                  description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
+                                  type: string
+                                values:
+                                  description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                              - key
+                              - operator
+                              type: object
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
+                            type: object
+                        type: object
                       maxUnreachable:
                         default: 10%
                         description: 'How many nodes that are down may be skipped: a count, or a percentage that rounds up.'
@@ -972,6 +1015,46 @@ spec:
                     x-kubernetes-validations:
                     - message: timeout must be at least 1s
                       rule: duration(self) >= duration('1s')
+                  windows:
+                    description: |-
+                      When an upgrade, and each node's turn in it, may begin. By default, at any time. Repairs, rollbacks
+                      and first installs never wait.
+                    items:
+                      description: A time of the week.
+                      properties:
+                        days:
+                          description: The days on which it opens. By default, every day.
+                          items:
+                            enum:
+                            - Mon
+                            - Tue
+                            - Wed
+                            - Thu
+                            - Fri
+                            - Sat
+                            - Sun
+                            type: string
+                          maxItems: 7
+                          type: array
+                        from:
+                          description: When it opens, as in `"22:00"`.
+                          pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
+                          type: string
+                        timeZone:
+                          description: A name such as `Europe/Berlin`. By default, `UTC`.
+                          maxLength: 64
+                          nullable: true
+                          type: string
+                        to:
+                          description: When it closes. That is on the next day unless it is later than `from`.
+                          pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
+                          type: string
+                      required:
+                      - from
+                      - to
+                      type: object
+                    maxItems: 32
+                    type: array
                 type: object
             required:
             - sources
@@ -1195,6 +1278,36 @@ spec:
                   checks:
                     description: The checks of the rollout under way.
                     properties:
+                      canaries:
+                        additionalProperties:
+                          description: The canaries of a DaemonSet. Until they have passed, its template is that of the current revision.
+                          properties:
+                            creating:
+                              description: Whether the new template has to stand, as a canary's pod is about to be made.
+                              type: boolean
+                            hash:
+                              description: The `controller-revision-hash` of their pods.
+                              type: string
+                            manifest:
+                              default: ''
+                              description: A digest of the manifest that they try.
+                              type: string
+                            nodes:
+                              description: The nodes that are meant to have such a pod.
+                              items:
+                                type: string
+                              type: array
+                            passed:
+                              description: Whether they have passed.
+                              type: boolean
+                            since:
+                              description: From when such a pod on any other node is replaced.
+                              format: date-time
+                              nullable: true
+                              type: string
+                          type: object
+                        description: By DaemonSet, as `namespace/name`, how far its canaries are.
+                        type: object
                       kinds:
                         description: The kinds, `Pod` or `Job`, of which checks may have left objects.
                         items:
@@ -1255,6 +1368,9 @@ spec:
                       type: string
                     description: For each Job that has completed, the digest of its manifest.
                     type: object
+                  draining:
+                    description: Whether a node may be marked as being drained for this Installation.
+                    type: boolean
                   emptyFiles:
                     description: The files and keys of the sources that were empty when a revision was last accepted.
                     items:
@@ -1308,6 +1424,10 @@ spec:
                         description: The objects of this run have it in their label `holdfast.dev/hook`.
                         type: string
                     type: object
+                  inputs:
+                    description: A digest of what the target was made from, less the content of tags and URLs.
+                    nullable: true
+                    type: string
                   irreversible:
                     additionalProperties:
                       description: Fields of one object that keep the values which a failed revision gave them.

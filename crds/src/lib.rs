@@ -13,6 +13,7 @@ mod source;
 mod spec;
 mod status;
 mod upgrade;
+mod window;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, JSON,
@@ -26,12 +27,13 @@ pub use site::{Ignore, Image, Mirror, Patch, Target};
 pub use source::{Bundle, Helm, NamespacedName, Oci, Source, Url, ValuesFrom};
 pub use spec::{Adopt, DeletionPolicy, Dependency, Installation, InstallationSpec};
 pub use status::{
-    ChartRef, CheckRecords, DaemonSetProgress, EventMark, Failure, Held, HookEvent, HookRun,
-    InstallationStatus, Intent, Irreversible, KindRef, Ledger, NamespaceField, Needed, NodeRecord,
-    Probation, PullCheck, RevisionRecord, RevisionRef, Rollout, SecretRecord, Waiting,
+    CanaryRecord, ChartRef, CheckRecords, DaemonSetProgress, EventMark, Failure, Held, HookEvent,
+    HookRun, InstallationStatus, Intent, Irreversible, KindRef, Ledger, NamespaceField, Needed,
+    NodeRecord, Probation, PullCheck, RevisionRecord, RevisionRef, Rollout, SecretRecord, Waiting,
     WorkloadRecord,
 };
-pub use upgrade::{DeploymentStrategy, Nodes, OnFailure, Promotion, Replace, Upgrade};
+pub use upgrade::{DeploymentStrategy, Drain, Nodes, OnFailure, Promotion, Replace, Upgrade};
+pub use window::{Day, Window};
 
 /// The CustomResourceDefinition of [`Installation`], as it is shipped.
 pub fn crd() -> CustomResourceDefinition {

@@ -7,7 +7,7 @@ use kube::core::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Amount, BuiltInCheck};
+use crate::{Amount, BuiltInCheck, Window};
 
 const DURATION: &str = r"^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$";
 const NOT_ZERO: &str = "type(self) == int ? self > 0 : self != '0%'";
@@ -53,6 +53,12 @@ pub struct Upgrade {
     /// release that leaves out what is still needed, such as the pods of a Service.
     pub replace: Replace,
 
+    /// When an upgrade, and each node's turn in it, may begin. By default, at any time. Repairs, rollbacks
+    /// and first installs never wait.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub windows: Vec<Window>,
+
     /// How DaemonSets are rolled.
     #[schemars(extend("default" = {}))]
     pub nodes: Nodes,
@@ -65,6 +71,7 @@ impl Default for Upgrade {
             start_limit: None,
             probation: time::Duration::from_secs(600).into(),
             skip_checks: Vec::new(),
+            windows: Vec::new(),
             on_failure: OnFailure::default(),
             deployment_strategy: DeploymentStrategy::default(),
             replace: Replace::default(),
@@ -113,6 +120,15 @@ pub struct Nodes {
     /// What follows the canaries' soak: `Automatic` goes on, and `Manual` waits until the annotation
     /// `holdfast.dev/promote` names the revision.
     pub promotion: Promotion,
+
+    /// What happens before a node's agent restarts: `Never` does nothing, `Users` cordons the node and evicts
+    /// the pods that use the add-on, `All` evicts as `kubectl drain` does, and `Wait` updates a node once someone
+    /// else has cordoned it and its users are gone.
+    pub drain: Drain,
+
+    /// Pods that count as users, beside those with the add-on's volumes or devices. An empty one selects none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drain_selector: Option<LabelSelector>,
 }
 
 impl Default for Nodes {
@@ -125,6 +141,8 @@ impl Default for Nodes {
             canary_selector: None,
             topology_key: None,
             promotion: Promotion::default(),
+            drain: Drain::default(),
+            drain_selector: None,
         }
     }
 }
@@ -160,4 +178,14 @@ pub enum Promotion {
     #[default]
     Automatic,
     Manual,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum Drain {
+    #[default]
+    Never,
+    Users,
+    All,
+    Wait,
 }

@@ -3,12 +3,13 @@
 use holdfast_crds::InstallationStatus;
 use serde_json::{Map, Value, json};
 
-const FIXTURES: [&str; 5] = [
+const FIXTURES: [&str; 6] = [
     include_str!("status-0.1.json"),
     include_str!("status-0.1-guards.json"),
     include_str!("status-0.1-sharing.json"),
     include_str!("status-0.1-charts.json"),
     include_str!("status-0.1-checks.json"),
+    include_str!("status-0.1-nodes.json"),
 ];
 
 /// The fields of `value` that the apiserver would prune.

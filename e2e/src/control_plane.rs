@@ -28,7 +28,7 @@ pub(crate) const EGRESS_SOCKET: &str = "egress.sock";
 const CONTROLLERS: &str = "deployment,replicaset,daemonset,statefulset,job,ttl-after-finished,\
     garbagecollector,podgc,namespace,serviceaccount,serviceaccount-token,root-ca-cert-publisher,\
     clusterrole-aggregation,nodelifecycle,taint-eviction-controller,endpoint,endpointslice,\
-    persistentvolume-binder,pv-protection,pvc-protection,resourcequota";
+    persistentvolume-binder,pv-protection,pvc-protection,resourcequota,disruption";
 
 /// How many requests the controllers and the scheduler allow themselves.
 #[derive(Clone, Copy, PartialEq)]

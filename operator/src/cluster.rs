@@ -13,6 +13,8 @@ pub struct Cluster {
     pub discovery: Arc<Discovery>,
     pub cache: Arc<Cache>,
     pub claims: Claims,
+    /// Is held from the plan that counts the drained nodes to the write that takes one more.
+    pub drains: tokio::sync::Mutex<()>,
     pub metrics: Arc<Metrics>,
     /// The operator's own namespace.
     pub namespace: String,
@@ -27,6 +29,7 @@ impl Cluster {
         Arc::new(Self {
             cache: Arc::new(Cache::new(api.clone(), discovery.clone(), metrics.clone())),
             claims: Claims::default(),
+            drains: Default::default(),
             namespace: namespace.into(),
             pod,
             api,

@@ -1,6 +1,6 @@
 //! What is remembered in order to check a release, and to go back from it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
@@ -17,6 +17,10 @@ pub struct CheckRecords {
     #[serde(skip_serializing_if = "is_default")]
     pub nodes: Vec<NodeRecord>,
 
+    /// By DaemonSet, as `namespace/name`, how far its canaries are.
+    #[serde(skip_serializing_if = "is_default")]
+    pub canaries: BTreeMap<String, CanaryRecord>,
+
     /// A digest of each run of one of `spec.checks` that has passed.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(with = "Vec<String>")]
@@ -26,6 +30,36 @@ pub struct CheckRecords {
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(with = "Vec<String>")]
     pub kinds: BTreeSet<String>,
+}
+
+/// The canaries of a DaemonSet. Until they have passed, its template is that of the current revision.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct CanaryRecord {
+    /// A digest of the manifest that they try.
+    pub manifest: String,
+
+    /// The `controller-revision-hash` of their pods.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hash: String,
+
+    /// The nodes that are meant to have such a pod.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(with = "Vec<String>")]
+    pub nodes: BTreeSet<String>,
+
+    /// From when such a pod on any other node is replaced.
+    #[serde(skip_serializing_if = "is_default")]
+    pub since: Option<Time>,
+
+    /// Whether the new template has to stand, as a canary's pod is about to be made.
+    #[serde(skip_serializing_if = "is_default")]
+    pub creating: bool,
+
+    /// Whether they have passed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub passed: bool,
 }
 
 /// What a node could do before its pod of a DaemonSet was stopped.

@@ -101,6 +101,14 @@ pub struct Ledger {
     #[serde(skip_serializing_if = "is_default")]
     pub checks: CheckRecords,
 
+    /// Whether a node may be marked as being drained for this Installation.
+    #[serde(skip_serializing_if = "is_default")]
+    pub draining: bool,
+
+    /// A digest of what the target was made from, less the content of tags and URLs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub inputs: Option<String>,
+
     /// The last value of the annotation `holdfast.dev/rollback` that was acted on.
     #[serde(skip_serializing_if = "is_default")]
     pub rollback: Option<String>,

@@ -9,6 +9,7 @@ mod delivery;
 mod harness;
 mod installing;
 mod mistakes;
+mod nodes;
 mod observability;
 mod one_writer;
 mod support;

@@ -28,6 +28,7 @@ pub use discovery::Discovery;
 const TIMEOUT: Duration = Duration::from_secs(35);
 /// Requests wait their turn in order, so no Installation is starved by the others.
 const IN_FLIGHT: usize = 64;
+const EVICTION: &str = "eviction";
 const LONGEST_RETRY_AFTER: u64 = 300;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
@@ -151,6 +152,7 @@ impl Request {
     fn resource(&self) -> String {
         let path = self.uri.split('?').next().unwrap_or_default();
         match *path.split('/').collect::<Vec<_>>() {
+            ["", "api", _, "namespaces", _, "pods", _, EVICTION] => EVICTION.into(),
             ["", "apis", group, _, "namespaces", _, plural, ..]
             | ["", "apis", group, _, plural, ..] => format!("{plural}.{group}"),
             ["", "api", _, "namespaces", _, plural, ..] | ["", "api", _, plural, ..] => {
@@ -293,7 +295,8 @@ impl Api {
     fn note_timing(&self, resource: String, sent: Timestamp, response: &Response<Body>) {
         let header = |name| response.headers().get(name)?.to_str().ok();
         let mut timing = self.timing.lock();
-        if response.status() == http::StatusCode::TOO_MANY_REQUESTS {
+        // To an eviction, that is the answer of a PodDisruptionBudget.
+        if response.status() == http::StatusCode::TOO_MANY_REQUESTS && resource != EVICTION {
             let seconds = header(header::RETRY_AFTER).and_then(|text| text.parse().ok());
             let wait = Duration::from_secs(seconds.unwrap_or(1).min(LONGEST_RETRY_AFTER));
             timing.not_before.insert(resource, Instant::now() + wait);

@@ -154,6 +154,7 @@ async fn render(
         documents,
         empty: empty_files,
         renders,
+        pinned,
     } = contents;
     let unavailable = |error: &dyn ToString| Blocker::SourceUnavailable(error.to_string());
     let discovery = &cluster.discovery;
@@ -204,6 +205,7 @@ async fn render(
         notes: SourceNotes {
             warnings: rendered.warnings,
             empty_files,
+            pinned,
         },
         provisional,
     })

@@ -6,7 +6,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use holdfast_crds::EventMark;
 use holdfast_planner::{
-    Blocker, ListWatch, Plan, Reason, Wanted, World,
+    Blocker, ListWatch, Plan, Reason, Wanted, World, Write,
     model::{object::Kind, observed::Live},
 };
 use jiff::Timestamp;
@@ -92,7 +92,15 @@ impl Worker {
             };
             let installation = self.take_over(installation).await?;
             let began = Instant::now();
-            let plan = self.plan(&installation).await?;
+            let (cluster, mut plan) = (
+                self.context.cluster.clone(),
+                self.plan(&installation).await?,
+            );
+            let mut _counting = None;
+            if plan.writes.iter().any(Write::takes_a_node) {
+                _counting = Some(cluster.drains.lock().await);
+                plan = self.plan(&installation).await?;
+            }
             let requeue = Requeue {
                 wake: plan.wake,
                 retry: plan.retry,

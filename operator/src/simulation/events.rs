@@ -16,6 +16,9 @@ pub enum Event {
     /// An upgrade, one write of which is held up while a new leader begins and the user reverts.
     Ambush,
     Node,
+    Join,
+    /// A person deletes an agent's pod.
+    Restart,
     /// An upgrade in which the canary goes down in its soak, for longer than the start limit.
     Outage,
     Edit,
@@ -47,6 +50,8 @@ impl Script {
             Ambush,
             Crash,
             Node,
+            Join,
+            Restart,
             Edit,
             Delete,
             Foreigner,
@@ -56,7 +61,12 @@ impl Script {
         let mut events = vec![Upgrade, Takeover];
         events.extend((0..rng.usize(2..10)).map(|_| sorts[rng.usize(..sorts.len())]));
         if let Some(mistake) = last {
-            sorts.retain(|it| matches!(it, Takeover | Crash | Node | Edit | Delete | Foreigner));
+            sorts.retain(|it| {
+                matches!(
+                    it,
+                    Takeover | Crash | Node | Join | Restart | Edit | Delete | Foreigner
+                )
+            });
             events.push(BadRelease(mistake));
             events.extend(rng.choice(sorts));
         } else {

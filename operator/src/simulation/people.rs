@@ -22,10 +22,29 @@ impl World {
         self.set_node(&format!("node-{node}"), up);
     }
 
+    pub fn add_node(&mut self) {
+        self.set_node(&format!("node-new-{}", self.store.version()), true);
+    }
+
+    pub fn delete_an_agent(&mut self) {
+        let sets = self.store.all(Kind::DaemonSet);
+        if let Some(pod) = self.rng.choice(Vec::from_iter(
+            sets.iter().flat_map(|it| self.store.pods_of(it)),
+        )) {
+            self.tell(format_args!("  of {}", ObjectKey::of(&pod)));
+            self.by_others(|store| store.delete(&pod));
+        }
+    }
+
     /// The one node that has the new agent, while others have the old one.
     pub fn canary(&self) -> Option<String> {
         let set = self.store.all(Kind::DaemonSet).pop()?;
-        let (pods, hash) = (self.store.pods_of(&set), hash_of(&set));
+        let trying = set["metadata"]["labels"][labels::CANARY].as_str();
+        let (pods, hash) = (
+            self.store.pods_of(&set),
+            trying.map_or_else(|| hash_of(&set), Into::into),
+        );
+
         let (new, old): (Vec<_>, Vec<_>) = pods.iter().partition(|pod| pod.text(HASH) == hash);
         (new.len() == 1 && !old.is_empty()).then(|| node_of(new[0]).into())
     }
@@ -36,7 +55,12 @@ impl World {
         let workloads = self.store.workloads();
         let mut pods = self.store.all(Kind::Pod);
         pods.retain(|pod| !up && node_of(pod) == node);
-        pods.retain(|pod| workloads.iter().any(|it| hash_of(it) == pod.text(HASH)));
+        pods.retain(|pod| {
+            workloads.iter().any(|it| {
+                hash_of(it) == pod.text(HASH)
+                    || it["metadata"]["labels"][labels::CANARY] == pod.text(HASH)
+            })
+        });
         if let Some(target) = self.target() {
             (self.casualties).extend(pods.iter().map(|pod| (target, ObjectKey::of(pod).path())));
         }
@@ -128,7 +152,11 @@ impl World {
     pub fn toggle_foreigner(&mut self) {
         let key = foreigner();
         let mut pods = self.store.all(Kind::Pod);
-        pods.retain(|pod| !node_of(pod).is_empty() && !has_finished(pod));
+        pods.retain(|pod| {
+            pod["metadata"]["namespace"] == NAMESPACE
+                && !node_of(pod).is_empty()
+                && !has_finished(pod)
+        });
         match self.rng.choice(pods) {
             Some(pod) if self.store.get(&key).is_err() => {
                 let mut spec = pod["spec"].clone();

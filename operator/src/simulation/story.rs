@@ -176,6 +176,8 @@ impl Story {
                 self.elect(world);
             }
             Event::Node => world.toggle_node(),
+            Event::Join => world.add_node(),
+            Event::Restart => world.delete_an_agent(),
             Event::Edit | Event::Delete => world.user_meddles(event == Event::Delete),
             Event::Foreigner => world.toggle_foreigner(),
             Event::Uninstall => {
@@ -245,6 +247,7 @@ impl Story {
     fn is_as_wished(&self, world: &World) -> Result<(), String> {
         let (store, stored) = (&world.store, world.store.get(&installation()));
         let is_ready = stored.as_deref().is_ok_and(is_ready);
+        at_rest::has_every_node_back(store)?;
         match &self.wish {
             Wish::Good(_) if !is_ready => Err("it is not Ready".into()),
             Wish::Good(release) => at_rest::runs(store, release),

@@ -9,12 +9,13 @@ use serde_json::json;
 use super::{
     add_on::{DRIVER, Parts},
     clock,
-    judge::{Arrival, Heard, Judge, START_LIMIT, Verdict},
+    judge::{Arrival, Heard, Judge, START_LIMIT, Verdict, WINDOWS},
     model::{
         objects::{installation, node_names},
         rules::Answer,
         server::Call,
         store::Store,
+        users::USERS,
     },
 };
 
@@ -66,7 +67,20 @@ fn cluster(nodes: usize, batch: usize, parts: Parts) -> Store {
         store.put(object);
     };
     let nodes = json!({"canary": 1, "batch": batch, "soak": "10s", "maxUnreachable": "100%"});
-    let upgrade = json!({"startLimit": format!("{}s", START_LIMIT.as_secs()), "nodes": nodes});
+    let mut upgrade = json!({"startLimit": format!("{}s", START_LIMIT.as_secs()), "nodes": nodes});
+    if parts.drains {
+        upgrade.set("/nodes/drain", "Users");
+        upgrade.set("/nodes/drainSelector/matchLabels/app", USERS);
+    }
+    if parts.windows {
+        upgrade.set(
+            "/windows",
+            WINDOWS
+                .map(|(from, to)| json!({"from": from, "to": to}))
+                .to_vec(),
+        );
+    }
+
     let spec = json!({"sources": [], "deletionPolicy": "Delete", "upgrade": upgrade});
     put(
         Kind::CustomResourceDefinition,
@@ -80,6 +94,9 @@ fn cluster(nodes: usize, batch: usize, parts: Parts) -> Store {
             "users",
             json!({"csi": {"driver": DRIVER}}),
         );
+    }
+    if parts.drains {
+        store.add_users();
     }
     store
 }

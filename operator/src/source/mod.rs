@@ -22,6 +22,7 @@ use std::{collections::BTreeSet, path::PathBuf};
 
 use holdfast_crds::Source;
 use holdfast_planner::model::{
+    digest::Digest,
     object::{Kind, ObjectKey},
     revision::Render,
 };
@@ -63,6 +64,8 @@ pub struct Contents {
     /// The names of the empty files.
     pub empty: BTreeSet<String>,
     pub renders: Vec<Render>,
+    /// If a source can change with no watch to tell, a digest of all the others.
+    pub pinned: Option<Digest>,
 }
 
 impl SourceError {
@@ -86,6 +89,8 @@ pub async fn read(
     release: &helm::Release,
 ) -> Result<Contents, SourceError> {
     let (mut reader, mut renders) = (Reader::default(), Vec::new());
+    let can_move = |it: &Source| it.digest.is_none() && (it.oci.is_some() || it.url.is_some());
+    let mut pinned = sources.iter().any(can_move).then(Vec::new);
     for (index, source) in sources.iter().enumerate() {
         let place = describe(index, source);
         let files = match &source.helm {
@@ -105,6 +110,9 @@ pub async fn read(
             }
             None => fetch(holders, settings, source, &place).await?,
         };
+        if let Some(pinned) = pinned.as_mut().filter(|_| !can_move(source)) {
+            pinned.push(file::digest(&files));
+        }
         reader = blocking(move || reader.add_source(&place, files).map(|()| reader)).await?;
     }
     let empty = std::mem::take(&mut reader.empty);
@@ -112,6 +120,7 @@ pub async fn read(
         documents: reader.finish()?,
         empty,
         renders,
+        pinned: pinned.as_ref().map(Digest::of),
     })
 }
 

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 use holdfast_crds::{InstallationStatus, RevisionRecord, RevisionRef};
 use holdfast_planner::{
-    Action, Cascade, Evidence, ListWatch, Write,
+    Action, Evidence, ListWatch, Write,
     model::{
         labels,
         object::json::Json,
@@ -241,8 +241,8 @@ impl<'a> Writer<'a> {
                 self.cluster.api.now(),
             )?,
             Action::Merge(patch, _) | Action::MergeStatus(patch, _) => patch.clone(),
-            Action::Delete(Cascade::Background, _) => json!({"propagationPolicy": "Background"}),
-            Action::Delete(Cascade::Foreground, _) => json!({"propagationPolicy": "Foreground"}),
+            Action::Delete(cascade, _) => json!({"propagationPolicy": format!("{cascade:?}")}),
+            Action::Evict(_) => return Ok(eviction(write)),
         };
         let place = if matches!(write.action, Action::Delete(..)) {
             "/preconditions"
@@ -266,6 +266,7 @@ impl<'a> Writer<'a> {
             Action::Merge(..) => Request::merge(path, body),
             Action::MergeStatus(..) => Request::merge(path + "/status", body),
             Action::Delete(..) => Request::delete(path, body),
+            Action::Evict(_) => Request::post(path + "/eviction", body),
             _ => Request::apply(path, body),
         };
         let account = self
@@ -280,7 +281,7 @@ impl<'a> Writer<'a> {
             warnings,
         } = api.send::<Value>(self.term.limit(request)).await?;
         let live = match &write.action {
-            Action::Delete(_, seen) => {
+            Action::Delete(_, seen) | Action::Evict(seen) => {
                 self.cluster.cache.learn_of_deletion(&write.key, &seen.uid);
                 None
             }
@@ -348,6 +349,17 @@ impl<'a> Writer<'a> {
         self.memory.note_refusal(write, failure.refusal);
         Ok(())
     }
+}
+
+pub fn eviction(write: &Write) -> Value {
+    let seen = write
+        .precondition()
+        .map(|it| json!({"uid": it.uid, "resourceVersion": it.version}));
+    json!({
+    "apiVersion": "policy/v1", "kind": "Eviction",
+    "metadata": {"namespace": write.key.namespace, "name": write.key.name},
+    "deleteOptions": {"preconditions": seen},
+    })
 }
 
 pub fn refusal(error: &ApiError, secret: &SecretValues) -> Refusal {

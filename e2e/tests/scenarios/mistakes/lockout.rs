@@ -179,7 +179,9 @@ async fn one_that_stays_down_fails_the_release_at_the_start_limit(case: Case<'_>
     case.add_nodes(1).await;
     case.roll_out(&[case.daemon_set("v1")]).await;
     case.set_image("v1-app", Behaviour::NeverReady);
-    let [hooks, _] = local_webhook(&case);
+    let [hooks, service] = local_webhook(&case);
+    case.apply(&service).await;
+
     case.release_with(
         &[hooks, case.daemon_set("v1"), case.app("v1-app")],
         json!({"upgrade": {"startLimit": "3s"}}),

@@ -10,7 +10,7 @@ use super::{
 
 impl Site {
     /// Starts the Deployment `name`, which appends to a volume of its own and logs each write as `wrote` or
-    /// `failed`. It prefers this node, and has the label `writer`.
+    /// `failed`. It exits with 1 if one has failed. It prefers this node, and has the label `writer`.
     pub async fn start_writer(&self, name: &str, node: &str, fuse: bool) {
         let csi = json!({"driver": "sample.csi.holdfast.dev", "volumeHandle": name, "volumeAttributes": {"fuse": fuse.to_string()}});
         self.apply(&volume(name, "csi", csi)).await;
@@ -18,7 +18,8 @@ impl Site {
         self.apply(&with(claim, "/metadata/namespace", json!("default")))
             .await;
 
-        let script = "trap exit TERM; while sleep 0.1; do (echo line >> /volume/data) && echo wrote || echo failed; done";
+        let script = "code=0; trap 'exit $code' TERM; \
+            while sleep 0.1; do (echo line >> /volume/data) && echo wrote || { echo failed; code=1; }; done";
         let term =
             json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
         let mut writer = workload(

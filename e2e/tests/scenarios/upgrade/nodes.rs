@@ -18,11 +18,20 @@ async fn p3_the_budget_holds_while_nodes_join_drain_vanish_and_return_and_the_le
     .await;
     site.wait_progress(&[("soaking", 2), ("waiting", 10)]).await;
 
-    // Kubernetes gives a node that joins the new pod, soak or no soak.
+    let is_proven = |it: &serde_json::Value| {
+        it["metadata"]["labels"]["holdfast.dev/canary"].is_string()
+            && it["status"]["observedGeneration"] == it["metadata"]["generation"]
+    };
+    site.wait_for(
+        "DaemonSet",
+        "sample/sample-node",
+        "to have the proven template",
+        is_proven,
+    )
+    .await;
     site.simulated().add("joined", &[]).await;
-    site.wait_progress(&[("updated", 1), ("soaking", 2), ("waiting", 10)])
-        .await;
-    assert_eq!(site.pods.reached("v2")[2], "joined");
+    site.wait_progress(&[("soaking", 2), ("waiting", 11)]).await;
+    assert_eq!(site.pods.reached("v2").len(), 2);
 
     let wait_reached = async |count| {
         eventually(&format!("{count} nodes to be reached"), async || {

@@ -120,7 +120,7 @@ pub fn baseline(
     wanted: &Revision,
     adopted: &[(&Manifest, &FullObject)],
 ) -> Option<Revision> {
-    let unchanged = config::marked(ctx, wanted, None);
+    let unchanged = config::as_marked(ctx, wanted);
     let as_wanted = |(manifest, object): &(&Manifest, &FullObject)| {
         ctx.desired(&unchanged, manifest).is_origin_of(&object.live)
     };
@@ -213,6 +213,7 @@ pub fn as_installed(manifest: &Manifest, live: &Value) -> Manifest {
         body.unset(&json::child("/metadata/annotations", annotation));
     }
     body.unset("/status");
+    body.unset(&json::label(labels::CANARY));
     if body.unset(&json::label(labels::ROLLING)).is_some() {
         body.set("/spec/updateStrategy/type", "RollingUpdate");
     }

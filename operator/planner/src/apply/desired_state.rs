@@ -3,17 +3,23 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use holdfast_crds::Needed;
+use jiff::{SignedDuration, Timestamp};
 
 use super::Stage;
 use crate::{
     context::Context,
-    kinds::{crd, node_ports, rbac, secret, webhook},
+    kinds::{config, crd, node_ports, rbac, secret, webhook},
     model::{
+        config_copies,
         desired::Desired,
         object::{Kind, Manifest, ObjectKey, hooks},
         revision::Revision,
+        time::later,
     },
 };
+
+/// A role that selects no other is never written to.
+const AGGREGATION: SignedDuration = SignedDuration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Staged {
@@ -53,8 +59,17 @@ pub fn of(ctx: &Context, goal: &Revision) -> DesiredState {
             None => add(node_ports::given_up(moved.from), Stage::Config, true),
         }
     }
+    for original in config::held(ctx, goal) {
+        add(original, Stage::Config, true);
+    }
+    for copy in config_copies::of(goal).values() {
+        add(ctx.desired(goal, copy), Stage::Config, false);
+    }
     for manifest in goal.manifests() {
         let kind = manifest.key.class();
+        for bridge in rbac::role_bridges(manifest, &rights) {
+            add(ctx.desired(goal, &bridge), Stage::Accounts, false);
+        }
         add(
             widened(ctx, ctx.desired(goal, manifest), &rights, &schemas),
             Stage::of(kind),
@@ -76,8 +91,10 @@ pub fn of(ctx: &Context, goal: &Revision) -> DesiredState {
         .needed(Needed::Rights)
         .filter(|(r, _)| r.failure.is_none() || r.healthy.is_some())
     {
+        let copies = config_copies::of(old);
         for manifest in old
             .manifests()
+            .chain(copies.values())
             .filter(|m| !goal.objects.contains_key(&m.key) && !is_hook_now(&m.key))
         {
             let stage = Stage::of(manifest.key.class());
@@ -97,10 +114,14 @@ pub fn of(ctx: &Context, goal: &Revision) -> DesiredState {
     desired_state
 }
 
-/// The roles, bindings and CRDs of the goal that have parts of older revisions.
+/// The roles, bindings, CRDs and config of the goal that have parts of older revisions.
 pub fn widened_keys<'a>(goal: &'a Revision, desired_state: &DesiredState) -> Vec<&'a ObjectKey> {
-    let widens =
-        |kind: Kind| kind.is_role() || kind.is_binding() || kind == Kind::CustomResourceDefinition;
+    let widens = |kind: Kind| {
+        kind.is_role()
+            || kind.is_binding()
+            || kind.is_config()
+            || kind == Kind::CustomResourceDefinition
+    };
     let is_widened = |manifest: &&Manifest| {
         widens(manifest.key.class())
             && desired_state
@@ -128,6 +149,26 @@ pub fn lacks_a_bridge(ctx: &Context, key: &ObjectKey) -> bool {
         .into_iter()
         .flat_map(|it| bridges(it, &borrowed(&rights)));
     bridges.any(|bridge| ctx.live(&bridge.key).is_none_or(|live| live.deleting))
+}
+
+/// Whether a ClusterRole must stay as it is, as what keeps its old rights is not in force yet. The rules of an
+/// aggregated one are filled in by a controller.
+pub fn awaits_role_bridges(ctx: &Context, role: &Manifest) -> Option<Timestamp> {
+    let bridges = rbac::role_bridges(role, &borrowed(&ctx.olds(Needed::Rights)));
+    let due = bridges
+        .iter()
+        .filter_map(|bridge| match ctx.live(&bridge.key) {
+            None => Some(Timestamp::MAX),
+            Some(live)
+                if bridge.body().get("aggregationRule").is_some()
+                    && live.other_manager.is_none() =>
+            {
+                Some(later(live.created, AGGREGATION))
+            }
+            Some(_) => None,
+        });
+    due.max()
+        .filter(|due| ctx.now < *due && !ctx.allows().undoes)
 }
 
 /// Adds the grants of the revisions in `rights`, or the CRD versions of those in `schemas`. A webhook

@@ -4,7 +4,7 @@ use holdfast_crds::Needed;
 
 use super::{adopt, cede, desired_state, displaced, irreversible, obstacles, reclaim};
 use crate::{
-    Age, Blocker, Fact, FieldConflict, Refused, Unknown, Write,
+    Age, Blocker, Cascade, Fact, FieldConflict, Refused, Unknown, Write,
     context::{
         Context, LASTING, Outcome, Step, Update,
         ownership::{self, Ownership},
@@ -200,7 +200,17 @@ fn update(ctx: &Context, plain: &Desired, live: &Live, irreversible: &[String]) 
             Ok(()) if desired_state::lacks_a_bridge(ctx, &live.key) => return Ok(Step::deferred()),
             // The revision is stored, so a crash after this delete is followed by the create all the same.
             Ok(()) => {
-                let mut step = removal::remove(ctx, live, Removal::Replace)?;
+                let cascade = if replace::is_handed_over(ctx, &desired.manifest, live) {
+                    Cascade::Orphan
+                } else {
+                    Cascade::Background
+                };
+                let mut step = removal::carry_out(
+                    ctx,
+                    live,
+                    removal::judge(ctx, live, Removal::Replace)?,
+                    cascade,
+                );
                 step.updates.extend(
                     ctx.allows()
                         .verifies

@@ -2,7 +2,7 @@
 
 use super::{Staged, desired_state, sync};
 use crate::{
-    Fact,
+    Blocker, Fact,
     context::{Context, Outcome, Step},
     daemonset,
     kinds::{Turn, job, service, stateful_set, webhook::downtime},
@@ -55,7 +55,15 @@ fn wait(ctx: &Context, goal: &Revision, staged: &Staged, open: bool) -> Fact<Opt
     let manifest = &staged.desired.manifest;
     Ok(match manifest.key.class() {
         _ if is_at_goal(ctx, staged) => None,
+        Kind::DaemonSet if daemonset::handover::is_under_way(ctx, goal, manifest) => None,
         _ if !open => Some(Step::none()),
+        Kind::ClusterRole => desired_state::awaits_role_bridges(ctx, manifest).map(|due| {
+            Step::blocked(Blocker::waiting(
+                &manifest.key,
+                "the copy of its old rights is not in force yet",
+            ))
+            .and(Step::wake_at(due))
+        }),
         Kind::DaemonSet => (!daemonset::may_follow(ctx, goal, &manifest.key)?).then(Step::none),
         Kind::Service => service::awaits_its_pods(ctx, goal, manifest)?.then(Step::none),
         _ => downtime::await_pods(ctx, goal, manifest)?,
@@ -70,10 +78,14 @@ fn keep_meanwhile(ctx: &Context, key: &ObjectKey) -> Fact<Step> {
     };
     let mut desired = stateful_set::retaining_claims(ctx, desired)?;
     if let Some(live) = ctx.live(key) {
-        if ctx.has_no_drift(&desired, &live) {
+        desired.rolling = live.mark(labels::ROLLING).is_some();
+        let proven = daemonset::template::meanwhile(ctx, &desired, &live);
+        if ctx.has_no_drift(&desired, &live)
+            && (proven.is_none() || live.mark(labels::CANARY).is_some())
+        {
             return Ok(Step::deferred());
         }
-        desired.rolling = live.mark(labels::ROLLING).is_some();
+        desired = proven.unwrap_or(desired);
     }
     Ok(sync::object(ctx, desired)?.and(Step::deferred()))
 }

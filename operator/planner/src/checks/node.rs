@@ -14,6 +14,7 @@ use crate::{
     context::{Context, Step, Update},
     health::{Read, WorkloadPod, start_limit},
     model::{
+        labels,
         object::{Manifest, ObjectKey},
         revision::Revision,
         time::later,
@@ -101,7 +102,14 @@ pub fn room(ctx: &Context) -> usize {
 
 /// Records what the node of an old pod can do. A pod that is broken is not kept waiting for that.
 pub fn before(ctx: &Context, subject: &Subject, is_broken: bool) -> Fact<Before> {
-    if !is_broken && let Some(wait) = endpoints::holding_nodes(ctx, subject.goal)? {
+    let is_in_hand = subject
+        .pod
+        .node
+        .is_some_and(|it| it.labels.contains_key(labels::DRAINING));
+    if !is_broken
+        && !is_in_hand
+        && let Some(wait) = endpoints::holding_nodes(ctx, subject.goal)?
+    {
         return Ok(Before::Waiting(wait));
     }
     let (key, uid) = (&subject.daemon_set.key, &subject.pod.live.uid);

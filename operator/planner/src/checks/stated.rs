@@ -37,8 +37,7 @@ pub fn mistakes(ctx: &Context, revision: &Revision) -> Vec<String> {
     mistakes.collect()
 }
 
-/// The same, and the Jobs that the apiserver finds invalid.
-pub fn findings(ctx: &Context, revision: &Revision) -> Fact<Vec<String>> {
+pub fn invalid_jobs(ctx: &Context, revision: &Revision) -> Fact<Vec<String>> {
     let jobs = ctx
         .spec
         .checks
@@ -54,10 +53,7 @@ pub fn findings(ctx: &Context, revision: &Revision) -> Fact<Vec<String>> {
             .filter(|it| it.cause == Cause::Invalid)
             .map(|it| format!("check {name}: {}", it.message)))
     }))?;
-    Ok(mistakes(ctx, revision)
-        .into_iter()
-        .chain(invalid.into_iter().flatten())
-        .collect())
+    Ok(invalid.into_iter().flatten().collect())
 }
 
 /// Makes a check unless this run of it has passed.

@@ -13,6 +13,12 @@ use crate::{
     },
 };
 
+pub fn can_have_any(ctx: &Context, agent: &Subject) -> bool {
+    agent.proven(ctx, |revision, it| {
+        devices::is_plugin(it) || csi_driver::parts(revision, it).contains(&Part::NodePlugin)
+    })
+}
+
 pub fn is_user(ctx: &Context, agent: &Subject, pod: &Pod) -> Fact<bool> {
     if pod.has_devices && agent.proven(ctx, |_, it| devices::is_plugin(it)) {
         return Ok(true);

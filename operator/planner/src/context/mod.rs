@@ -31,6 +31,7 @@ use crate::{
         observed::{Live, Objects},
         revision::Revision,
         time::duration,
+        windows::{self, NextWindow},
     },
 };
 
@@ -132,6 +133,11 @@ impl<'a> Context<'a> {
     /// left from before, or comes from a backup, is no consent to anything that cannot be undone.
     pub fn is_retry_of(&self, reason: Reason) -> bool {
         self.retry_asked && self.was(reason)
+    }
+
+    /// `None` if an upgrade, or a node's turn in one, may begin now.
+    pub fn next_window(&self) -> Option<NextWindow> {
+        windows::next(&self.spec.upgrade.windows, self.now)
     }
 
     pub fn has_finalizer(&self) -> bool {

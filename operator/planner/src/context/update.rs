@@ -7,9 +7,9 @@ use std::{
 };
 
 use holdfast_crds::{
-    DaemonSetProgress, Failure, Held, HookEvent, HookRun, InstallationStatus, Irreversible,
-    KindRef, NamespaceField, Needed, NodeRecord, Probation, PullCheck, RevisionRecord, RevisionRef,
-    Rollout, SecretRecord, WorkloadRecord,
+    CanaryRecord, DaemonSetProgress, Failure, Held, HookEvent, HookRun, InstallationStatus,
+    Irreversible, KindRef, NamespaceField, Needed, NodeRecord, Probation, PullCheck,
+    RevisionRecord, RevisionRef, Rollout, SecretRecord, WorkloadRecord,
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -64,6 +64,9 @@ pub enum Update {
     /// By the UID of the pod that was stopped.
     NodeEnded(String),
     CheckPassed(String),
+    Canaries(ObjectKey, CanaryRecord),
+    Draining(bool),
+    Inputs(Option<String>),
     /// Whether checks may have left objects of this kind.
     CheckKind(Kind, bool),
     /// Ends an upgrade, with this cause. It stays where it is until it is turned back.
@@ -133,6 +136,7 @@ impl Update {
                 | FailingOpen(_)
                 | NextHooks(_)
                 | Hooks(_)
+                | Canaries(..)
         )
     }
 
@@ -245,10 +249,16 @@ impl Context<'_> {
                 nodes.push(record);
             }
             Update::NodeEnded(pod) => ledger.checks.nodes.retain(|it| it.pod != pod),
+            Update::Canaries(key, record) => {
+                drop(ledger.checks.canaries.insert(key.path(), record))
+            }
+            Update::Draining(may_be) => ledger.draining = may_be,
+            Update::Inputs(inputs) => ledger.inputs = inputs,
             Update::CheckPassed(run) => drop(ledger.checks.passed.insert(run)),
             Update::CheckKind(kind, true) => drop(ledger.checks.kinds.insert(kind.v1().kind)),
             Update::CheckKind(kind, false) => drop(ledger.checks.kinds.remove(&kind.v1().kind)),
             Update::Revert => {
+                ledger.checks.canaries.clear();
                 if goal != status.current {
                     ledger.hooks = run_of(way_back, None);
                 }
@@ -263,6 +273,7 @@ impl Context<'_> {
             Update::Complete(probation) => {
                 ledger.workloads.clear();
                 ledger.checks.nodes.clear();
+                ledger.checks.canaries.clear();
                 ledger.checks.passed.clear();
                 if goal != status.current {
                     status.probation = probation;
@@ -275,12 +286,14 @@ impl Context<'_> {
                 (status.current, status.rollout) = (goal, None);
             }
             Update::Fail(cause) => {
+                ledger.checks.canaries.retain(|_, it| !it.passed);
                 let failure = status.failure.insert(Failure::default());
                 failure.message = one_line(&cause, 1024);
                 record_of(&mut status.revisions, &status.target)
                     .for_each(|it| it.failure = Some(failure.message.clone()));
             }
             Update::TurnBack => {
+                ledger.checks.canaries.clear();
                 ledger.hooks = run_of(way_back, None);
                 status.failure.iter_mut().for_each(|it| it.rollback = true);
                 begin_rollout(status, &now);

@@ -1,14 +1,14 @@
 //! Which old pods of a DaemonSet go next.
 
-use holdfast_crds::Amount;
+use holdfast_crds::{Amount, Drain};
 use serde::Deserialize;
 
-use super::{progress::Progress, window};
+use super::{drain, progress::Progress, window};
 use crate::{
     context::Context,
     health::{PodState, WorkloadPod},
     model::{
-        object::{Kind, Manifest, json::Json},
+        object::{Kind, Manifest, ObjectKey, json::Json},
         observed::Workload,
     },
 };
@@ -56,26 +56,22 @@ impl Budget {
 pub struct NextPods<'a> {
     /// These serve nobody, so they cost no budget, and a fix is not stuck behind the fault it fixes.
     pub broken: Vec<&'a WorkloadPod<'a>>,
-    pub batch: Vec<&'a WorkloadPod<'a>>,
+    /// The others that may be taken now, in order, and for how many of them there is room.
+    pub line: Vec<&'a WorkloadPod<'a>>,
+    pub room: usize,
 }
 
 pub fn next<'a>(
     ctx: &Context,
+    key: &ObjectKey,
     progress: &Progress<'a>,
     budget: &Budget,
     unpromoted: bool,
 ) -> NextPods<'a> {
-    // A pod whose predecessor still runs beside it has nobody depending on it either.
-    let covered = |old: &WorkloadPod| {
-        progress
-            .aside
-            .iter()
-            .any(|aside| aside.summary.node == old.summary.node)
-    };
     let (broken, mut old): (Vec<&WorkloadPod>, Vec<_>) = progress
         .old
         .iter()
-        .partition(|old| was_broken(ctx, old) || covered(old));
+        .partition(|old| is_unneeded(ctx, progress, old));
     if !broken.is_empty() {
         return NextPods {
             broken,
@@ -83,24 +79,50 @@ pub fn next<'a>(
         };
     }
     let zone = |pod: &WorkloadPod<'a>| window::zone(ctx, pod.node);
-    old.sort_by_key(|pod| (zone(pod), pod.summary.up_since.is_some(), &pod.summary.node));
-
     let reached = progress.canaries().count() + progress.in_flight();
-    let room = if reached < progress.canary_count {
+    let takes_canaries = progress.canaries().count() < progress.canary_count;
+    let (record, waits) = (
+        ctx.status.ledger.checks.canaries.get(&key.path()),
+        ctx.spec.upgrade.nodes.drain == Drain::Wait,
+    );
+    old.sort_by_key(|pod| {
+        // A node that has just joined has nothing to lose, and so would show nothing as a canary.
+        let is_in_hand = pod.node.is_some_and(|it| drain::is_held(ctx, it))
+            || takes_canaries && record.is_some_and(|it| it.nodes.contains(&pod.summary.node));
+        let is_young =
+            takes_canaries && ctx.is_fresh(pod.live.created) && pod.summary.up_since.is_none();
+        (
+            !is_in_hand,
+            is_young || takes_canaries && progress.deselected.contains(pod.summary.node.as_str()),
+            zone(pod),
+            pod.summary.up_since.is_some(),
+            &pod.summary.node,
+        )
+    });
+    let room = if takes_canaries {
         old.retain(|pod| progress.is_candidate(pod));
         room_for_canaries(progress, budget, reached)
     } else if unpromoted || !progress.canaries_are_healthy() {
-        0
+        return NextPods::default();
     } else {
+        let first_zone = old.first().map(|pod| zone(pod));
+        old.retain(|pod| waits || Some(zone(pod)) == first_zone);
         window::room(ctx, progress, budget.size)
     };
-
-    let first_zone = old.first().map(|pod| zone(pod));
-    if reached >= progress.canary_count {
-        old.retain(|pod| Some(zone(pod)) == first_zone);
+    NextPods {
+        broken,
+        line: old,
+        room,
     }
-    old.truncate(room);
-    NextPods { broken, batch: old }
+}
+
+/// Nobody depends on a pod that is broken, nor on one whose predecessor still runs beside it.
+pub fn is_unneeded(ctx: &Context, progress: &Progress, old: &WorkloadPod) -> bool {
+    was_broken(ctx, old)
+        || progress
+            .aside
+            .iter()
+            .any(|aside| aside.summary.node == old.summary.node)
 }
 
 /// A pod that has only stopped being Ready since the upgrade began may be its victim, or be having a
@@ -108,7 +130,7 @@ pub fn next<'a>(
 fn was_broken(ctx: &Context, old: &WorkloadPod) -> bool {
     let before = ctx
         .started()
-        .is_none_or(|started| old.summary.turned <= Some(started));
+        .is_none_or(|started| old.summary.turned <= Some(started) && old.live.created < started);
     old.summary.up_since.is_none()
         && (!ctx.allows().verifies || before || old.summary.crash_looping)
 }
@@ -126,5 +148,5 @@ fn room_for_canaries(progress: &Progress, budget: &Budget, reached: usize) -> us
         0 => budget.size,
         busy => budget.size.saturating_sub(reached.max(busy)),
     };
-    room.min(progress.canary_count - reached)
+    room.min(progress.canary_count.saturating_sub(reached))
 }

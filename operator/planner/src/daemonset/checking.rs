@@ -1,13 +1,13 @@
-//! Puts the nodes of a DaemonSet through their checks, before and after their pods are replaced.
+//! Puts the nodes of a DaemonSet through their checks, once their pods are replaced.
 
 use std::collections::BTreeSet;
 
 use super::progress::Progress;
 use crate::{
     Blocker, Fact, all,
-    checks::node::{self, Before, Subject, Updated},
+    checks::node::{self, Subject, Updated},
     context::{Context, Step, Update},
-    health::{PodState, Read, WorkloadPod, WorkloadPods},
+    health::{PodState, Read, WorkloadPods},
     model::{
         object::{Kind, Manifest},
         revision::Revision,
@@ -73,40 +73,4 @@ pub fn after(
     Ok(total.and(Step::from_iter(
         left.map(|it| Update::NodeEnded(it.pod.clone())),
     )))
-}
-
-/// Of these old pods, the ones that may be stopped now.
-pub fn before<'a>(
-    ctx: &Context,
-    goal: &Revision,
-    daemon_set: &Manifest,
-    pods: Vec<&'a WorkloadPod<'a>>,
-    are_broken: bool,
-) -> Fact<(Vec<&'a WorkloadPod<'a>>, Step)> {
-    if !ctx.allows().verifies {
-        return Ok((pods, Step::none()));
-    }
-    let room = node::room(ctx).max(usize::from(are_broken));
-    let answers = all(pods.iter().take(room).map(|pod| {
-        node::before(
-            ctx,
-            &Subject {
-                goal,
-                daemon_set,
-                pod,
-            },
-            are_broken,
-        )
-    }))?;
-    let (mut ready, mut step) = (Vec::new(), Step::none());
-    for (pod, answer) in pods.into_iter().zip(answers) {
-        match answer {
-            Before::Recorded(recorded) => {
-                ready.push(pod);
-                step += recorded;
-            }
-            Before::Waiting(waiting) => step += waiting,
-        }
-    }
-    Ok((ready, step))
 }

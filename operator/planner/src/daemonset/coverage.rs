@@ -6,6 +6,7 @@
 use holdfast_crds::{Replace, WorkloadRecord};
 use serde_json::Value;
 
+use super::handover;
 use crate::{
     Fact, ListWatch, all,
     context::Context,
@@ -36,19 +37,16 @@ fn moved<'a>(
     next: &Revision,
     daemon_set: &'a Manifest,
 ) -> Option<(&'a Value, &'a Value)> {
-    let is_renamed = |old: &&Manifest| {
-        old.key.class() == Kind::DaemonSet && !next.objects.contains_key(&old.key)
-    };
-    let before = base
-        .objects
-        .get(&daemon_set.key)
-        .or_else(|| base.manifests().find(is_renamed))?;
+    let is_daemon_set = daemon_set.key.class() == Kind::DaemonSet;
+    let before = handover::counterpart(base, next, daemon_set)
+        .or_else(|| unpaired(base, next).pop())
+        .filter(|_| is_daemon_set)?;
     let (before, after) = (before.pod_spec()?, daemon_set.pod_spec()?);
     let differs = |field: &&str| before.at(field) != after.at(field);
     let is_moved = ["/nodeSelector", references::NODE_TERMS, "/tolerations"]
         .iter()
         .any(differs);
-    (daemon_set.key.class() == Kind::DaemonSet && is_moved).then_some((before, after))
+    is_moved.then_some((before, after))
 }
 
 fn matches_no_node(
@@ -57,8 +55,8 @@ fn matches_no_node(
     next: &Revision,
     daemon_set: &Manifest,
 ) -> Fact<Option<String>> {
-    let is_allowed =
-        ctx.spec.upgrade.replace == Replace::Always || !base.objects.contains_key(&daemon_set.key);
+    let is_allowed = ctx.spec.upgrade.replace == Replace::Always
+        || handover::counterpart(base, next, daemon_set).is_none();
     let Some((before, after)) = moved(base, next, daemon_set).filter(|_| !is_allowed) else {
         return Ok(None);
     };
@@ -102,22 +100,35 @@ pub fn uncovered(
     }))
 }
 
-/// A DaemonSet under a new name stops on every node at once, so it is a replacement too.
+/// The DaemonSets of `revision` that have no counterpart in `other`.
+fn unpaired<'a>(revision: &'a Revision, other: &Revision) -> Vec<&'a Manifest> {
+    let mut own = handover::only_in(revision, other);
+    own.retain(|it| handover::counterpart(other, revision, it).is_none());
+    own
+}
+
+/// Why a DaemonSet may not take the place of one with another name.
 pub fn renamed(ctx: &Context, wanted: &Revision) -> Option<String> {
-    let current = ctx
-        .current()
-        .filter(|_| ctx.spec.upgrade.replace != Replace::Always)?;
-    let only_in = |one: &Revision, other: &Revision| {
-        let mut keys = one
-            .objects
-            .keys()
-            .filter(|key| key.class() == Kind::DaemonSet);
-        keys.find(|key| !other.objects.contains_key(key)).cloned()
+    let current = ctx.current()?;
+    let (old, new, policy, what) = match ctx.spec.upgrade.replace {
+        Replace::Always => return None,
+        _ if !unpaired(&current, wanted).is_empty() && !unpaired(wanted, &current).is_empty() => (
+            unpaired(&current, wanted).pop()?,
+            unpaired(wanted, &current).pop()?,
+            Replace::Always,
+            "they are not clearly the same agent in one namespace, so every node's agent would restart at once",
+        ),
+        Replace::Never => (
+            handover::only_in(&current, wanted).pop()?,
+            handover::only_in(wanted, &current).pop()?,
+            Replace::Safe,
+            "that is a replacement",
+        ),
+        _ => return None,
     };
-    let (old, new) = (only_in(&current, wanted)?, only_in(wanted, &current)?);
     Some(format!(
-        "{old} gives way to {new}, which restarts every node's agent at once; set \
-         upgrade.replace: Always to allow it"
+        "the release drops {} and adds {}; {what}; set upgrade.replace: {policy:?} to allow it",
+        old.key, new.key
     ))
 }
 
@@ -151,16 +162,12 @@ pub fn dropped<'a>(
     base: &'a Revision,
     next: &Revision,
 ) -> impl Iterator<Item = &'a Manifest> {
-    let is_only_in = |key: &ObjectKey, other: &Revision| {
-        key.class() == Kind::DaemonSet && !other.objects.contains_key(key)
-    };
-    let brings_one = next.objects.keys().any(|key| is_only_in(key, base));
+    let brings_one = !unpaired(next, base).is_empty();
     let has_pods = |key| {
         ctx.live(key)
             .is_some_and(|live| live.workload().is_some_and(|it| it.desired > 0))
     };
-    let dropped = base
-        .workloads()
-        .filter(|old| !brings_one && is_only_in(&old.key, next) && has_pods(&old.key));
-    Vec::from_iter(dropped).into_iter()
+    let mut dropped = unpaired(base, next);
+    dropped.retain(|old| !brings_one && has_pods(&old.key));
+    dropped.into_iter()
 }

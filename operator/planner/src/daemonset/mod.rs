@@ -6,14 +6,19 @@
 //! leader carries on where the last one stopped.
 
 mod batch;
+mod canaries;
 mod checking;
 pub mod coverage;
+pub mod drain;
+pub mod handover;
+mod next_nodes;
 mod pod_rollout;
 mod progress;
 mod report;
+pub mod template;
 mod turn;
 mod window;
 
 pub use batch::surges;
 pub use pod_rollout::judge;
-pub use turn::{may_follow, restore_strategies, rolling, turn};
+pub use turn::{may_follow, put_back_proven, restore_strategies, rolling, turn};

@@ -5,9 +5,11 @@ use serde_json::json;
 
 use super::{
     batch::{self, Budget},
+    canaries::Trial,
     checking, coverage,
+    next_nodes::{Begun, Line},
     progress::Progress,
-    report, window,
+    report, template, window,
 };
 use crate::{
     Blocker, Fact, Write,
@@ -59,14 +61,14 @@ fn roll(
     let budget = Budget::of(ctx, manifest, workload);
     let mut progress = Progress::of(ctx, manifest, live, workload, seen, &own, &budget);
     let mut health = Health::of(&own);
-    health.checks = checking::after(ctx, goal, manifest, seen, &mut progress, read)?;
+    health.step = checking::after(ctx, goal, manifest, seen, &mut progress, read)?;
     let joining = progress
         .new
         .iter()
         .filter_map(|new| report::joins_until(ctx, new));
-    health.checks.wake = joining
+    health.step.wake = joining
         .filter(|until| ctx.allows().prunes && *until > ctx.now)
-        .chain(health.checks.wake)
+        .chain(health.step.wake)
         .min();
     health
         .old_pods
@@ -92,32 +94,54 @@ fn roll(
     let unpromoted = ctx.allows().verifies
         && ctx.spec.upgrade.nodes.promotion == Promotion::Manual
         && ctx.promoted() != Some(number);
-    let (mut ends_soak, mut held) = (false, None);
+    let desired = ctx.desired(goal, manifest);
+    let trial = template::proven(ctx, &desired).map(|_| Trial {
+        desired: &desired,
+        live,
+        seen,
+        progress: &progress,
+    });
+    let passes = trial.is_some()
+        && rolls
+        && progress.canaries_are_healthy()
+        && (!unpromoted || progress.old.is_empty());
+    let mut begun = Begun::default();
     // Until the DaemonSet is OnDelete, its own controller is deleting pods too.
-    if rolls && live.mark(labels::ROLLING).is_some() {
-        let next = batch::next(ctx, &progress, &budget, unpromoted);
-        let goes_on = !next.batch.is_empty() || superseded(&progress).next().is_some();
-        ends_soak = goes_on && progress.has_unwitnessed_soak(ctx);
-        let (broken, noted) = checking::before(ctx, goal, manifest, next.broken, true)?;
-        let (batch, mut begun) = checking::before(ctx, goal, manifest, next.batch, false)?;
-        held = std::mem::take(&mut begun.blockers).into_iter().next();
-        health.checks += noted.and(begun);
-        health
-            .writes
-            .extend(broken.iter().map(|old| Write::delete(old.live)));
-        health.writes.extend(
-            batch
-                .iter()
-                .map(|old| match (budget.surge, &seen.template) {
-                    (true, Some(template)) => set_aside(old.live, live, template),
-                    _ => Write::delete(old.live),
-                }),
-        );
-        health
-            .writes
-            .extend(superseded(&progress).map(|old| Write::delete(old.live)));
+    let rolls = rolls && live.mark(labels::ROLLING).is_some();
+    if rolls && !passes {
+        let line = Line {
+            goal,
+            daemon_set: manifest,
+            seen,
+            budget: budget.size,
+        };
+        begun = line.begin(ctx, batch::next(ctx, key, &progress, &budget, unpromoted))?;
     }
-
+    let superseded = Vec::from_iter(superseded(&progress).filter(|_| rolls));
+    let goes_on = passes || !begun.stopping.is_empty() || !superseded.is_empty();
+    let ends_soak = goes_on && progress.has_unwitnessed_soak(ctx);
+    if trial.as_ref().is_none_or(Trial::is_open) {
+        health
+            .writes
+            .extend(begun.stopping.iter().map(|old| match &seen.template {
+                Some(template) if budget.surge && !batch::is_unneeded(ctx, &progress, old) => {
+                    set_aside(old.live, live, template)
+                }
+                _ => Write::delete(old.live),
+            }));
+        health.step += begun.records;
+    }
+    health
+        .writes
+        .extend(superseded.iter().map(|old| Write::delete(old.live)));
+    if let Some(trial) = &trial {
+        health.step += trial.advance(ctx, &begun.stopping, passes);
+        health.done = false;
+    }
+    let held = report::held_up(&mut begun.waiting, &progress);
+    health.step += begun.waiting;
+    health.holding = begun.holding;
+    health.holding.extend(progress.unfinished_nodes(ctx, seen));
     if !ours_to_roll && ctx.allows().advances {
         let leftovers = progress
             .old

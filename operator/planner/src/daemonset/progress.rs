@@ -4,14 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use kube_core::{Selector, SelectorExt};
+use serde_json::Value;
 
-use super::batch::Budget;
+use super::{batch::Budget, template};
 use crate::{
     Blocker,
     context::Context,
     health::{PodState, WorkloadPod, WorkloadPods, before, placement, start_limit},
     model::{
-        object::Manifest,
+        labels,
+        object::{Kind, Manifest},
         observed::{Live, Node, NodeState, Workload},
     },
 };
@@ -28,8 +30,10 @@ pub struct Progress<'a> {
     pub missing: usize,
     /// Excused nodes that had a pod before the rollout and have none. They are not among those.
     pub missing_excused: usize,
-    /// The `missing` nodes, if no other lacks a pod too, and so it is known which they are.
+    /// The `missing` nodes, if as many of those that it is for have no pod, and so it is known which they are.
     pub vacant: Option<Vec<(&'a str, &'a Node)>>,
+    /// While canaries are chosen, the nodes with an old pod that the goal is no longer for.
+    pub deselected: BTreeSet<&'a str>,
     /// The nodes that have joined since the rollout began, and when.
     pub joined: BTreeMap<&'a str, Timestamp>,
     /// Old pods on nodes that are down, are being removed, or have a taint that lets no new pod on.
@@ -124,10 +128,30 @@ impl<'a> Progress<'a> {
         let unserved = || excused.iter().filter(|node| !served.contains(node));
         let missing_excused = missing.min(unserved().filter(|node| !node.is_empty()).count());
         let missing = missing.saturating_sub(unserved().count());
+        let spec = manifest.pod_spec().unwrap_or(&Value::Null);
         let podless = (seen.nodes.values())
             .filter(|live| missing > 0 && !served.contains(&live.key.name))
-            .filter_map(|live| Some((live.key.name.as_str(), live.node()?)));
-        let vacant = Some(Vec::from_iter(podless)).filter(|nodes| nodes.len() == missing);
+            .filter(|live| placement::selects(spec, live))
+            .filter_map(|live| Some((live.key.name.as_str(), live.node()?)))
+            .filter(|(_, node)| placement::untolerated(spec, node).is_none());
+        let mut vacant = Vec::from_iter(podless);
+        // Most DaemonSets are not wanted on a node that is down.
+        if vacant.len() > missing {
+            vacant.retain(|(_, node)| node.state != NodeState::Down);
+        }
+        let vacant = Some(vacant).filter(|nodes| nodes.len() == missing);
+        let is_selected = |name: &str| {
+            seen.nodes
+                .get(&Kind::Node.key("", name))
+                .is_some_and(|it| placement::selects(spec, it))
+        };
+        let on_trial = old
+            .iter()
+            .filter(|_| daemon_set.mark(labels::CANARY).is_some() || new.is_empty());
+        let deselected = on_trial
+            .map(|it| it.summary.node.as_str())
+            .filter(|it| !is_selected(it))
+            .collect();
         let joined = (seen
             .nodes
             .values()
@@ -161,6 +185,7 @@ impl<'a> Progress<'a> {
             missing,
             missing_excused,
             vacant,
+            deselected,
             joined,
             skipped,
             lost,
@@ -187,9 +212,14 @@ impl<'a> Progress<'a> {
                 .map_or(unstated, |canary| canary.of(progress.total).max(1));
             progress.canary_count = canary_count.min(available);
         }
+        let record = ctx
+            .goal()
+            .and_then(|goal| template::record(ctx, &ctx.desired(&goal, manifest)));
         let mut canaries = 0;
         for pod in new {
-            let canary = canaries < progress.canary_count && progress.is_candidate(pod);
+            let is_invited = record.is_none_or(|it| it.passed || template::is_invited(it, pod));
+            let canary =
+                canaries < progress.canary_count && progress.is_candidate(pod) && is_invited;
             canaries += usize::from(canary);
             let on_trial = ctx.is_on_trial(pod.live.created) || !progress.old.is_empty();
             let state = |soaks| match took_the_network_down(ctx, pod) {
@@ -221,6 +251,37 @@ impl<'a> Progress<'a> {
         self.candidates
             .as_ref()
             .is_none_or(|selector| selects(selector, pod))
+    }
+
+    /// Of the nodes that are being drained, those whose old pod has gone and whose new one is not healthy yet.
+    pub fn unfinished_nodes(&self, ctx: &Context, seen: &WorkloadPods) -> Vec<String> {
+        let held = seen
+            .nodes
+            .values()
+            .filter(|it| it.mark(labels::DRAINING) == Some(ctx.name));
+        let is_unfinished = |name: &&String| {
+            let is_there = |it: &WorkloadPod| it.summary.node == **name;
+            match self.new.iter().find(|it| is_there(it.pod)) {
+                _ if self.stopping().any(is_there) => true,
+                Some(new) => {
+                    new.state != PodState::Healthy
+                        || new.pod.summary.up_since.is_none() && new.pod.summary.trouble.is_none()
+                }
+                None => {
+                    self.missing + self.missing_excused > 0
+                        && !self
+                            .old
+                            .iter()
+                            .chain(&self.skipped)
+                            .chain(&self.lost)
+                            .any(|it| is_there(it))
+                }
+            }
+        };
+        held.map(|it| &it.key.name)
+            .filter(is_unfinished)
+            .cloned()
+            .collect()
     }
 
     /// Nodes that are between two pods.

@@ -8,12 +8,13 @@ use jiff::Timestamp;
 use super::progress::{NewPod, Progress};
 use crate::{
     Blocker,
-    context::Context,
+    context::{Context, Step},
     health::{PodState, WorkloadPod, start_limit},
-    model::{object::ObjectKey, time::later},
+    model::{blocker::DrainState, object::ObjectKey, time::later},
 };
 
 const NAMED: usize = 10;
+const NAMED_DRAINS: usize = 3;
 
 impl<'a> Progress<'a> {
     /// The nodes that went down after this upgrade reached them. One that was being drained or
@@ -161,6 +162,38 @@ impl<'a> Progress<'a> {
         report.failed_nodes = names(failed());
         Some(report)
     }
+}
+
+/// Takes the blockers out of the step of the nodes that wait, and returns the one to name. A node that cannot be
+/// drained is named in a note for as long as others go first.
+pub fn held_up(waiting: &mut Step, progress: &Progress) -> Option<Blocker> {
+    let mut blockers = std::mem::take(&mut waiting.blockers);
+    blockers.sort_by_key(|it| (it.awaits_person(), it.drain_state()));
+    let stuck = Vec::from_iter(
+        blockers
+            .iter()
+            .filter(|it| it.drain_state() == Some(DrainState::Blocked)),
+    );
+    waiting.retry |= !stuck.is_empty();
+    waiting
+        .notes
+        .extend(stuck.iter().take(NAMED_DRAINS).map(ToString::to_string));
+    Some(match blockers.into_iter().next()? {
+        Blocker::Drain {
+            key,
+            what,
+            state: state @ DrainState::LeftToOthers,
+        } => Blocker::Drain {
+            key,
+            what: format!(
+                "{} of {} nodes still have an old pod; {what}",
+                progress.old.len(),
+                progress.total
+            ),
+            state,
+        },
+        blocker => blocker,
+    })
 }
 
 /// Until when the node of a pod that has never been Ready counts as joining.

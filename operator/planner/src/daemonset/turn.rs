@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::progress;
+use super::{handover, progress, template};
 use crate::{
     Blocker, Fact, Write, all,
     context::{Context, Outcome, Step},
@@ -55,6 +55,10 @@ fn has_unready_pod(ctx: &Context, live: &Live) -> Fact<bool> {
 
 pub fn turn(ctx: &Context, goal: &Revision, mut desired: Desired) -> Fact<Turn> {
     let key = desired.manifest.key.clone();
+    let handing_over = handover::prepare(ctx, goal, &desired.manifest)?;
+    if handing_over.outcome != Outcome::Settled {
+        return Ok(Turn::Instead(handing_over));
+    }
     if let Some(live) = ctx.live(&key) {
         // It has just been put back as it was, and its pods must be made from that template first.
         let is_new = live
@@ -64,6 +68,9 @@ pub fn turn(ctx: &Context, goal: &Revision, mut desired: Desired) -> Fact<Turn> 
             let waiting = Blocker::waiting(&key, "its controller has not seen it yet");
             return Ok(Turn::Instead(Step::blocked(waiting)));
         }
+        if let Some(on_trial) = template::on_trial(ctx, &desired, Some(&live)) {
+            return Ok(Turn::Apply(on_trial));
+        }
         desired.rolling = Strategy::of(desired.manifest.body()) != Strategy::OnDelete
             && (!desired.is_origin_of(&live) || has_old_pods(ctx, goal, &live)?);
         return Ok(Turn::Apply(desired));
@@ -71,7 +78,17 @@ pub fn turn(ctx: &Context, goal: &Revision, mut desired: Desired) -> Fact<Turn> 
     if ctx.allows().prunes {
         return Ok(Turn::Apply(desired));
     }
-    let dropped = prune::early(ctx, goal, |key| key.class() == Kind::DaemonSet)?;
+    let daemon_sets = goal
+        .workloads()
+        .filter(|it| it.key.class() == Kind::DaemonSet);
+    let handed_over = Vec::from_iter(
+        daemon_sets
+            .flat_map(|it| handover::predecessors(ctx, goal, it))
+            .map(|it| it.key),
+    );
+    let dropped = prune::early(ctx, goal, |key| {
+        key.class() == Kind::DaemonSet && !handed_over.contains(key)
+    })?;
     if dropped.outcome != Outcome::Settled {
         return Ok(Turn::Instead(dropped));
     }
@@ -80,16 +97,24 @@ pub fn turn(ctx: &Context, goal: &Revision, mut desired: Desired) -> Fact<Turn> 
         true => selector(old) != selector(&desired.manifest),
         false => old.key.class() == Kind::DaemonSet && !goal.objects.contains_key(&old.key),
     };
-    // An old pod on a node that is down is in no other node's way.
-    if let Some(blocker) = predecessor::running(ctx, goal, &desired.manifest, true, is_replaced)? {
+    let own = handover::predecessors(ctx, goal, &desired.manifest);
+    let precedes = |old: &Manifest| {
+        is_replaced(old)
+            && (!handed_over.contains(&old.key) || own.iter().any(|it| it.key == old.key))
+    };
+    // An old pod on a node that is down is in no other node's way. One that has been orphaned is not the old one's.
+    if let Some(blocker) = predecessor::running(ctx, goal, &desired.manifest, true, precedes)? {
         return Ok(Turn::Instead(Step::blocked(blocker)));
     }
+    if !own.is_empty() {
+        desired.rolling = Strategy::of(desired.manifest.body()) != Strategy::OnDelete;
+        return Ok(Turn::Apply(
+            template::on_trial(ctx, &desired, None).unwrap_or(desired),
+        ));
+    }
     // One that was deleted in mid-rollout comes back as it was, or the release would reach every
-    // node at once. One that we deleted, to change its selector, cannot.
-    let before = ctx
-        .as_before(&key)
-        .filter(|before| !is_replaced(&before.manifest));
-    Ok(Turn::Apply(before.unwrap_or(desired)))
+    // node at once.
+    Ok(Turn::Apply(ctx.as_before(&key).unwrap_or(desired)))
 }
 
 /// Whether it must stay `OnDelete`. Until its controller has caught up, it stays as it is.
@@ -108,6 +133,9 @@ fn has_old_pods(ctx: &Context, goal: &Revision, live: &Live) -> Fact<bool> {
             Some(seen) => {
                 seen.made_by(live).iter().any(|pod| !pod.updated)
                     || !progress::set_aside(&seen, live).is_empty()
+                    || rolling
+                        && ctx.status.rollout.is_some()
+                        && seen.pods.values().any(|it| handover::is_orphan(it))
             }
             None => rolling,
         },
@@ -118,6 +146,17 @@ fn has_old_pods(ctx: &Context, goal: &Revision, live: &Live) -> Fact<bool> {
 pub fn rolling<'a>(ctx: &'a Context) -> impl Iterator<Item = &'a Arc<Live>> {
     ctx.ours()
         .filter(|live| live.mark(labels::ROLLING).is_some())
+}
+
+/// For a rollout that stops where it is: puts the proven template back where a new one stands unproven.
+pub fn put_back_proven(ctx: &Context) -> Step {
+    let writes = rolling(ctx)
+        .filter(|it| it.mark(labels::CANARY).is_none() && !it.deleting)
+        .filter_map(|live| {
+            let proven = template::meanwhile(ctx, &ctx.as_last_written(&live.key)?, live)?;
+            Some(Write::put(proven, Some(live)))
+        });
+    ctx.attempt_all(writes)
 }
 
 /// Gives each of those its own strategy back, and before that the pods that were set aside.
@@ -142,7 +181,8 @@ pub fn restore_strategies(ctx: &Context) -> Fact<Step> {
                 .map(|pod| Write::merge(pod, owners.clone())),
         );
         if writes.is_empty() {
-            let labels = json!({labels::ROLLING: null, labels::APPLIED: null});
+            let labels =
+                json!({labels::ROLLING: null, labels::CANARY: null, labels::APPLIED: null});
             let spec = json!({"updateStrategy": {"type": "RollingUpdate"}});
             writes.push(Write::merge(
                 daemon_set,

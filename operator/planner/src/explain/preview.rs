@@ -98,6 +98,14 @@ pub fn preview(world: &World) -> Fact<Preview> {
         let why = "it is suspended, so nothing is changed until it is resumed";
         preview.warnings.push(why.into());
     }
+    preview.warnings.extend(target::moved_tag(ctx, &wanted));
+    if let Some(window) = ctx.next_window().filter(|it| {
+        it.opens().is_some() && request == Request::Start && ctx.status.current.is_some()
+    }) {
+        preview
+            .warnings
+            .push(Blocker::OutsideWindow(window).to_string());
+    }
     let (to_make, secret_refusals) = secret::outlook(ctx)?;
     let generate = |key| Change::bare(key, Effect::Generate, Some(Stage::Config));
     preview.changes.extend(to_make.into_iter().map(generate));
@@ -112,7 +120,8 @@ pub fn preview(world: &World) -> Fact<Preview> {
             preview.refusals.extend(
                 failed
                     .chain(secret_refusals)
-                    .chain(stated::findings(ctx, &wanted)?),
+                    .chain(stated::invalid_jobs(ctx, &wanted)?)
+                    .chain(preflight::mistakes(ctx, &wanted)),
             );
             // Such as `deletionPolicy`: no object changes, but there is something to apply.
             if world.stored.generation != ctx.status.observed_generation {
@@ -172,7 +181,7 @@ pub fn preview(world: &World) -> Fact<Preview> {
             },
         );
     }
-    preview.changes.extend(drops(ctx, &wanted, base)?);
+    preview.changes.extend(drops(ctx, &report.revision, base)?);
     let findings = [report.objections, report.findings].concat();
     match request == Request::Revert {
         true => preview.warnings.extend(findings),

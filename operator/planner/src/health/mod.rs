@@ -46,8 +46,10 @@ pub struct Health {
     pub unhealthy: BTreeMap<String, PodState>,
     pub blockers: Vec<Blocker>,
     pub writes: Vec<Write>,
-    /// What the checks of its nodes need done.
-    pub checks: Step,
+    /// What its nodes' drains and checks need done.
+    pub step: Step,
+    /// The nodes that are to stay cordoned.
+    pub holding: BTreeSet<String>,
     pub daemon_sets: Vec<DaemonSetProgress>,
     pub progress: usize,
     pub wake: Option<Timestamp>,
@@ -96,7 +98,13 @@ impl Health {
         self.unhealthy.extend(other.unhealthy);
         self.blockers.extend(other.blockers);
         self.writes.extend(other.writes);
-        self.checks += other.checks;
+        let mut step = other.step;
+        // Each DaemonSet has counted the drained nodes without those that another is about to take.
+        if self.step.writes.iter().any(Write::takes_a_node) {
+            step.writes.retain(|it| !it.takes_a_node());
+        }
+        self.step += step;
+        self.holding.extend(other.holding);
         self.daemon_sets.extend(other.daemon_sets);
         self.progress += other.progress;
         self.wake_at(other.wake);

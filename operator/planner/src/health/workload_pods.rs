@@ -9,6 +9,7 @@ use crate::{
     Age, Fact, ListWatch,
     context::Context,
     model::{
+        labels,
         object::{Kind, ObjectKey},
         observed::{Live, Node, NodeState, Objects, Summary, Workload},
     },
@@ -26,9 +27,9 @@ pub enum Read {
 pub struct WorkloadPods {
     pub pods: Objects,
     pub nodes: Objects,
-    /// The hash of the present template. `None` if no pod can have it yet.
+    /// The hash of the present template, or of the canaries' while the proven one stands. `None` if no pod can have it yet.
     pub hash: Option<String>,
-    /// The object that holds that template.
+    /// The object that holds the present template.
     pub template: Option<Arc<Live>>,
     wrong_config: Vec<(ObjectKey, Range<Timestamp>)>,
 }
@@ -78,6 +79,7 @@ impl WorkloadPods {
             Some(Summary::Template(template)) => Some(template.hash.clone()),
             _ => Some(workload.update_revision.clone()).filter(|hash| !hash.is_empty()),
         };
+        let hash = live.mark(labels::CANARY).map(Into::into).or(hash);
         let nodes = match needs_nodes {
             true => ctx.facts.watch(&ListWatch::all(Kind::Node))?,
             false => Objects::default(),

@@ -1,45 +1,206 @@
-//! Config that is edited in place restarts the workloads that use it, as a rollout.
+//! An edit of a ConfigMap or a Secret restarts the workloads that use it, as a rollout. Where it can, it gives
+//! them a copy, and leaves the original to the old pods (P3).
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use holdfast_crds::{HookEvent, Needed};
 use serde_json::Value;
 
+use super::rbac;
 use crate::{
+    Age, Fact, all,
     context::Context,
-    health::stale_config,
+    health::stale_config::content,
     model::{
+        config_copies::ConfigMark,
+        desired::Desired,
         digest::Digest,
-        object::{Kind, references},
+        object::{Kind, Manifest, ObjectKey, json::Json, references},
         revision::Revision,
     },
 };
 
-/// `wanted`, with a new mark for each workload whose config differs from that in `base`. The others
-/// keep the mark that they have, as taking it away would restart them too.
-pub fn marked(ctx: &Context, wanted: &Revision, base: Option<&Revision>) -> Revision {
+fn uses(manifest: &Manifest) -> BTreeSet<ObjectKey> {
+    let spec = manifest.pod_spec().unwrap_or(&Value::Null);
+    let mut used = references::used_by_pod(&manifest.key.namespace, spec);
+    used.retain(|key| key.class().is_config());
+    used
+}
+
+fn rolled(revision: &Revision) -> impl Iterator<Item = &Manifest> {
+    revision
+        .workloads()
+        .filter(|it| it.key.class() != Kind::Job)
+}
+
+/// `wanted`, with the marks that its workloads have in the cluster.
+pub fn as_marked(ctx: &Context, wanted: &Revision) -> Revision {
+    with_marks(ctx, wanted, None, &BTreeMap::new())
+}
+
+/// `wanted`, with a new mark for each workload whose config differs from that in `base`.
+pub fn marked(ctx: &Context, wanted: &Revision, base: Option<&Revision>) -> Fact<Revision> {
+    let used = BTreeSet::from_iter(rolled(wanted).flat_map(uses));
+    let pairs = used
+        .iter()
+        .filter_map(|key| Some((base?, base?.objects.get(key)?, wanted.objects.get(key)?)));
+    let edited = pairs.filter(|(_, old, new)| content(old) != content(new));
+    let edits =
+        all(edited
+            .map(|(base, _, new)| Ok((new.key.clone(), can_be_copied(ctx, base, wanted, new)?))))?;
+    Ok(with_marks(ctx, wanted, base, &edits.into_iter().collect()))
+}
+
+/// `edits` says of each whether it is to be copied. A workload that none concerns keeps the mark that it has, as
+/// taking that away would restart it too.
+fn with_marks(
+    ctx: &Context,
+    wanted: &Revision,
+    base: Option<&Revision>,
+    edits: &BTreeMap<ObjectKey, bool>,
+) -> Revision {
+    // The UID keeps whoever can read pods from testing guesses at a Secret.
+    let uid = &ctx.world.installation.uid;
     let mut revision = wanted.clone();
     revision.config_marks.clear();
     revision.displaced.clear();
-    for workload in wanted.workloads().filter(|w| w.key.class() != Kind::Job) {
-        let (key, spec) = (&workload.key, workload.pod_spec().unwrap_or(&Value::Null));
-        let used = references::used_by_pod(&key.namespace, spec);
-        let edits: Vec<_> = (used.iter().filter(|key| key.class().is_config()))
-            .filter_map(|key| Some((base?.objects.get(key)?, wanted.objects.get(key)?)))
-            .filter(|(old, new)| stale_config::content(old) != stale_config::content(new))
-            .map(|(_, new)| new.digest)
-            .collect();
-        let before = match base.filter(|base| base.objects.contains_key(key)) {
-            Some(base) => base.config_marks.get(key).cloned(),
+    for workload in rolled(wanted) {
+        let (key, used) = (&workload.key, uses(workload));
+        let old = base.and_then(|base| Some((base, base.objects.get(key)?)));
+        let before = match old {
+            Some((base, _)) => base.config_marks.get(key).cloned(),
             None => ctx
                 .live(key)
                 .and_then(|live| live.workload()?.config_mark.clone()),
         };
-        let mark = match edits.is_empty() {
-            true => before,
-            // The UID keeps whoever can read pods from testing guesses at a Secret.
-            false => Some(Digest::of(&(&ctx.world.installation.uid, before, edits)).short()),
+        let mut mark = ConfigMark::read(&key.namespace, before.as_deref().unwrap_or_default());
+        let copy_of = |key: &ObjectKey| {
+            Digest::of(&(uid, content(&wanted.objects[key]))).short()[..10].to_owned()
         };
+        let own = Vec::from_iter(
+            edits
+                .iter()
+                .filter(|(it, _)| used.contains(it) && mark.copies.get(it) != Some(&copy_of(it))),
+        );
+
+        // Pods that restart anyway go back to the originals that are up to date.
+        let template = |it: &Manifest| it.body().at("/spec/template").clone();
+        let restarts =
+            !own.is_empty() || old.is_some_and(|(_, old)| template(old) != template(workload));
+        let is_current = |key: &ObjectKey| {
+            !edits.contains_key(key)
+                && base.is_some_and(|base| {
+                    base.objects
+                        .get(key)
+                        .is_some_and(|it| ctx.live_at(base, it).is_some())
+                })
+        };
+        mark.copies.retain(|it, _| {
+            used.contains(it) && wanted.objects.contains_key(it) && !(restarts && is_current(it))
+        });
+        if !own.is_empty() {
+            mark.digest = Digest::of(&(
+                uid,
+                &before,
+                Vec::from_iter(own.iter().map(|(it, _)| wanted.objects[it].digest)),
+            ))
+            .short();
+        }
+        for (config, is_copied) in own {
+            mark.copies.remove(config);
+            mark.copies
+                .extend(is_copied.then(|| (config.clone(), copy_of(config))));
+        }
         revision
             .config_marks
-            .extend(mark.map(|mark| (key.clone(), mark)));
+            .extend((mark != ConfigMark::default()).then(|| (key.clone(), mark.to_string())));
     }
     revision
+}
+
+/// Not if a copy would lack what others put into the original, or if something needs the new content under the
+/// original's name while old pods run.
+fn can_be_copied(
+    ctx: &Context,
+    base: &Revision,
+    wanted: &Revision,
+    config: &Manifest,
+) -> Fact<bool> {
+    let (key, stated) = (&config.key, content(config));
+    let jobs = wanted
+        .workloads()
+        .filter(|it| it.key.class() == Kind::Job && base.objects.get(&it.key) != Some(it));
+    let needs_the_name = |workload: &Manifest| {
+        let mut spec = workload.pod_spec().cloned().unwrap_or_default();
+        let account = Kind::ServiceAccount.key(&key.namespace, references::account(&spec));
+        ConfigMark {
+            copies: [(key.clone(), String::new())].into(),
+            ..ConfigMark::default()
+        }
+        .redirect(&mut spec);
+        references::used_by_pod(&key.namespace, &spec).contains(key)
+            || rbac::may_read(wanted, &account, key)
+    };
+    if wanted.ignored.contains_key(key)
+        || stated.values().any(|it| *it == "") && key.class() == Kind::Secret
+        || jobs
+            .chain(wanted.hooks_for(HookEvent::PostUpgrade))
+            .any(|it| uses(it).contains(key))
+        || rolled(wanted)
+            .filter(|it| uses(it).contains(key))
+            .any(needs_the_name)
+    {
+        return Ok(false);
+    }
+    if ctx.live(key).is_some_and(|it| it.other_manager.is_none()) {
+        return Ok(true);
+    }
+    let Some(live) = ctx
+        .facts
+        .object(&config.kind_ref(), key, Age::UNTIL_RETRY)?
+    else {
+        return Ok(true);
+    };
+    let (live, before) = (
+        Manifest::new(Value::clone(&live.body)),
+        content(&base.objects[key]),
+    );
+    Ok(content(&live)
+        .iter()
+        .all(|(name, value)| match stated.get(name) {
+            Some(new) => *new != "" || before.get(name) == Some(value),
+            None => before.contains_key(name),
+        }))
+}
+
+/// The originals that have copies, as they stay for as long as an old revision's pods may use them.
+pub fn held(ctx: &Context, goal: &Revision) -> Vec<Desired> {
+    let uses_the_original = |revision: &Revision, config: &ObjectKey| {
+        rolled(revision).any(|it| {
+            uses(it).contains(config)
+                && !ConfigMark::of(revision, &it.key)
+                    .copies
+                    .contains_key(config)
+        })
+    };
+    let copied = BTreeSet::from_iter(
+        goal.config_marks
+            .keys()
+            .flat_map(|it| ConfigMark::of(goal, it).copies.into_keys()),
+    );
+    let olds = ctx.olds(Needed::Whole);
+    let held = copied
+        .iter()
+        .filter(|key| !uses_the_original(goal, key))
+        .filter_map(|key| {
+            let new = goal.objects.get(key)?;
+            let old = olds.iter().rfind(|old| {
+                old.objects
+                    .get(key)
+                    .is_some_and(|it| content(it) != content(new))
+                    && uses_the_original(old, key)
+            })?;
+            Some(ctx.desired(old, &old.objects[key]))
+        });
+    held.collect()
 }

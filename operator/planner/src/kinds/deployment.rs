@@ -1,18 +1,21 @@
-//! A Deployment's strategy. `Recreate` stops all of its pods at once, so it is the default only where
+//! A Deployment's strategy and selector. `Recreate` stops all of its pods at once, so it is the default only where
 //! no PodDisruptionBudget says otherwise.
 
+use std::collections::BTreeSet;
+
+use holdfast_crds::Needed;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube_core::{Selector, SelectorExt};
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::{
-    Fact, Write, all,
+    Fact, ListWatch, Write, all,
     context::Context,
     model::{
         desired::Desired,
         object::{Kind, Manifest, json::Json},
-        observed::{Live, Strategy, Summary},
+        observed::{Live, Strategy, Summary, selector_of},
         revision::Revision,
     },
 };
@@ -76,4 +79,38 @@ pub fn change_of_strategy(ctx: &Context, desired: &Desired, live: &Live) -> Opti
         return None;
     };
     Some(Write::merge(live, json!({"spec": {"strategy": strategy}})))
+}
+
+/// The ReplicaSets of a Deployment that was replaced for its selector serve until the new one `is_healthy`. Until
+/// then they are its dependents, so that they do not outlive it.
+pub fn old_replica_sets(ctx: &Context, live: &Live, is_healthy: bool) -> Fact<Vec<Write>> {
+    let (key, olds) = (&live.key, ctx.olds(Needed::Whole));
+    let mut selectors = BTreeSet::from_iter(
+        olds.iter()
+            .filter_map(|it| Some(selector_of(Kind::Deployment, it.objects.get(key)?.body()))),
+    );
+    selectors.retain(|it| {
+        key.class() == Kind::Deployment && live.workload().is_some_and(|own| own.selector != *it)
+    });
+    let listed = all(selectors.iter().map(|it| {
+        ctx.facts
+            .watch(&ListWatch::within(Kind::ReplicaSet, &key.namespace, it))
+    }))?;
+    let writes = listed.iter().flat_map(|it| it.values()).filter_map(|set| {
+        let Summary::Template(template) = &set.summary else {
+            return None;
+        };
+        let is_orphan = template.owner_uid.is_empty()
+            && !set.deleting
+            && set.key.name == format!("{}-{}", key.name, template.hash);
+        match (is_orphan, is_healthy && ctx.allows().advances) {
+            (true, true) => Some(Write::delete(set)),
+            (true, false) if set.owners.is_empty() => Some(Write::merge(
+                set,
+                json!({"metadata": {"ownerReferences": [live.as_owner(false)]}}),
+            )),
+            _ => None,
+        }
+    });
+    Ok(writes.collect())
 }

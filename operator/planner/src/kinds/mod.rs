@@ -45,7 +45,11 @@ pub fn judge(ctx: &Context, goal: &Revision, manifest: &Manifest, read: Read) ->
     match manifest.key.class() {
         Kind::Job => job::judge(ctx, goal, manifest),
         _ => health::of_pods(ctx, goal, manifest, read, |live, workload, pods| {
-            Ok(replicas::judge(ctx, live, workload, &pods))
+            let mut health = replicas::judge(ctx, live, workload, &pods);
+            health
+                .writes
+                .extend(deployment::old_replica_sets(ctx, live, health.done)?);
+            Ok(health)
         }),
     }
 }

@@ -18,6 +18,7 @@ use crate::{
     health::{Health, PodState, Read, before},
     kinds::{self, job, namespace, secret, service_account},
     model::{
+        blocker::DrainState,
         object::{Kind, Manifest},
         revision::Revision,
     },
@@ -79,7 +80,10 @@ pub fn round(ctx: &Context, goal: &Revision, checks_images: bool) -> Fact<(Round
 
     let (health, has_unready, judged) = judge_all(ctx, goal)?;
     round.written = outcome == Outcome::Settled;
-    let is_left_to_owner = |it: &Blocker| matches!(it, Blocker::LeftToOwner { .. });
+    let is_left_to_owner = |it: &Blocker| {
+        matches!(it, Blocker::LeftToOwner { .. })
+            || it.drain_state() == Some(DrainState::LeftToOthers)
+    };
     let is_updated =
         health.done || !judged.blockers.is_empty() && judged.blockers.iter().all(is_left_to_owner);
     let has_failed = ctx.allows().verifies && judged.blockers.iter().any(Blocker::is_failure);
@@ -198,6 +202,11 @@ fn judge_all(ctx: &Context, goal: &Revision) -> Fact<(Health, bool, Step)> {
     if ctx.soaks() && healths.iter().all(|health| health.done) {
         healths = judge_each(Read::Afresh)?;
     }
+    let mut daemon_sets = goal
+        .workloads()
+        .zip(&healths)
+        .filter(|(it, _)| it.key.class() == Kind::DaemonSet);
+    let knows_the_nodes = !ctx.allows().advances || daemon_sets.all(|(_, health)| health.certain);
     let mut total = Health::settled();
     let has_unready = goal
         .workloads()
@@ -210,6 +219,11 @@ fn judge_all(ctx: &Context, goal: &Revision) -> Fact<(Health, bool, Step)> {
         }
         total.add(health);
     }
+    if knows_the_nodes {
+        let released = daemonset::drain::release(ctx, &total.holding)?;
+        total.done &= released.writes.is_empty();
+        total.step += released;
+    }
     total.done &= total.writes.is_empty();
     let step = Step {
         blockers: mem::take(&mut total.blockers),
@@ -217,7 +231,7 @@ fn judge_all(ctx: &Context, goal: &Revision) -> Fact<(Health, bool, Step)> {
         ..Step::none()
     }
     .and(ctx.attempt_all(mem::take(&mut total.writes)))
-    .and(mem::take(&mut total.checks))
+    .and(mem::take(&mut total.step))
     .and(Update::DaemonSets(mem::take(&mut total.daemon_sets)));
     Ok((total, has_unready, step))
 }

@@ -75,12 +75,14 @@ pub fn decide<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
         false => reconcile(ctx)?,
     };
 
-    // Even an orphaned add-on needs us once more if a DaemonSet is to get its strategy back.
+    // Even an orphaned add-on needs us once more if a DaemonSet is to get its strategy back, or a node is cordoned.
     let rolls = |write: &Write| write.desired().is_some_and(|desired| desired.rolling);
     let rolling =
         decision.step.writes.iter().any(rolls) || daemonset::rolling(ctx).next().is_some();
     Ok(Decision {
-        finalizer: rolling || ctx.spec.deletion_policy != DeletionPolicy::Orphan,
+        finalizer: rolling
+            || decision.ctx.status.ledger.draining
+            || ctx.spec.deletion_policy != DeletionPolicy::Orphan,
         restore,
         step: warning.and(decision.step),
         ..decision

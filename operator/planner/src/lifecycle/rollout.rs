@@ -98,12 +98,17 @@ fn keep_time(ctx: &Context, rollout: &Rollout, round: &Round, step: &Step) -> St
     let most = i64::try_from(round.progress)
         .unwrap_or(i64::MAX)
         .max(rollout.progress);
-    let is_paused = step
+    // A write that is refused may be the release's own doing, and the very reason why a drain waits.
+    let is_refused = step
         .blockers
         .iter()
-        .any(|it| it.check_state() == Some(CheckState::Unavailable));
+        .any(|it| matches!(it, Blocker::Refused { .. }));
+    let is_paused = step.blockers.iter().any(Blocker::pauses) && !is_refused
+        || ctx.allows().verifies && ctx.next_window().is_some();
     if is_paused || !step.blockers.is_empty() && step.blockers.iter().all(Blocker::awaits_person) {
-        return Update::Progress { most, at: None }.into();
+        let opens = ctx.next_window().and_then(|it| it.opens());
+        return Step::from(Update::Progress { most, at: None })
+            .and(Step::from_iter(opens.map(Step::wake_at)));
     }
     let at = ctx
         .progressed()

@@ -1,4 +1,6 @@
-//! A suspended Installation finds out how things stand, and changes nothing.
+//! A suspended Installation finds out how things stand. It changes nothing, but to leave a rollout in a safe state.
+
+use std::collections::BTreeSet;
 
 use super::{
     Decision, converge,
@@ -7,6 +9,7 @@ use super::{
 use crate::{
     Blocker, Fact,
     context::{Context, Step, Update},
+    daemonset,
 };
 
 pub fn decide<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
@@ -36,7 +39,9 @@ pub fn decide<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
         writes: Vec::new(),
         updates: observations.chain(no_time_out).collect(),
         ..seen
-    };
+    }
+    .and(daemonset::drain::release(ctx, &BTreeSet::new())?)
+    .and(daemonset::put_back_proven(ctx));
     Ok(Decision {
         paused: !is_at_rest,
         undecided: matches!(ctx.world.wanted, Err(Blocker::Reading)),

@@ -3,20 +3,23 @@
 use std::sync::Arc;
 
 use holdfast_crds::{RevisionRef, Source};
+use jiff::SignedDuration;
 
 use super::dependencies;
 use crate::{
     Blocker, Fact, Unknown,
-    checks::stated,
     context::{Context, Step, Update},
     health::before,
     kinds::{crd, job, secret},
-    model::revision::Revision,
+    model::{digest::Digest, revision::Revision, time::later},
     preflight::{
         self, empty_files,
         pull::{self, PullResult},
     },
 };
+
+/// How long before a window opens the preflight is repeated.
+const LAST_LOOK: SignedDuration = SignedDuration::from_secs(30);
 
 #[derive(Default)]
 pub struct Selection {
@@ -41,13 +44,50 @@ pub fn request(ctx: &Context, wanted: &Revision) -> Request {
     let (status, digest) = (&ctx.status, wanted.digest.to_string());
     let is =
         |revision: &Option<RevisionRef>| revision.as_ref().is_some_and(|it| it.digest == digest);
-    if is(&status.target) && !(ctx.retry_asked && status.failure.is_some()) {
+    if is(&status.target) && !(ctx.retry_asked && status.failure.is_some())
+        || moved_tag(ctx, wanted).is_some()
+    {
         Request::Keep
     } else if is(&status.current) {
         Request::Revert
     } else {
         Request::Start
     }
+}
+
+/// All that a revision is made from but the content of tags and URLs, if it has any. How it is rolled out is left out.
+fn inputs(ctx: &Context) -> Option<String> {
+    let (spec, pinned) = (ctx.spec, ctx.world.notes.pinned?);
+    let customizations = (
+        &spec.images,
+        &spec.mirrors,
+        &spec.patches,
+        &spec.exclude,
+        &spec.ignore,
+        spec.upgrade.deployment_strategy,
+    );
+    Some(
+        Digest::of(&(
+            pinned,
+            &spec.sources,
+            &spec.generated_secrets,
+            customizations,
+        ))
+        .short(),
+    )
+}
+
+/// Says so if nothing has changed but what a tag or a URL leads to. That is only seen when the sources happen to be
+/// read again, as by a new leader, so it starts no upgrade (P7).
+pub fn moved_tag(ctx: &Context, wanted: &Revision) -> Option<String> {
+    let target = ctx
+        .status
+        .target
+        .as_ref()
+        .filter(|it| it.digest != wanted.digest.to_string() && !ctx.retry_asked)?;
+    (inputs(ctx)? == *ctx.status.ledger.inputs.as_ref()?).then(|| {
+        format!("a tag or a URL has other content than for revision {}; `holdfast retry` rolls that out", target.number)
+    })
 }
 
 pub fn select(ctx: &Context) -> Fact<Selection> {
@@ -68,8 +108,9 @@ fn consider(ctx: &Context) -> Fact<Selection> {
             .world
             .wanted
             .iter()
-            .flat_map(|it| stated::mistakes(ctx, it));
+            .flat_map(|it| preflight::mistakes(ctx, it));
         let mistakes = Some(Vec::from_iter(mistakes)).filter(|it| !it.is_empty());
+        let moved = ctx.world.wanted.iter().filter_map(|it| moved_tag(ctx, it));
         let is_at_rest = ctx.status.rollout.is_none() && ctx.status.failure.is_none();
         let withheld = mistakes
             .map(Blocker::Preflight)
@@ -77,7 +118,7 @@ fn consider(ctx: &Context) -> Fact<Selection> {
             .filter(|_| is_at_rest);
         return Ok(Selection {
             withheld,
-            ..accept(ctx, Step::none())
+            ..accept(ctx, moved.map(Step::warning).collect())
         });
     }
     // An outgoing operator would read its own bundle as a change, and put its version back (P1).
@@ -145,6 +186,16 @@ fn start(ctx: &Context, wanted: &Revision) -> Fact<Selection> {
         return Ok(withhold(Blocker::Preflight(report.findings), checking));
     }
 
+    let is_upgrade = base.is_some() && report.under_way_since.is_none();
+    if let Some(window) = ctx.next_window().filter(|_| is_upgrade) {
+        // What the preflight has read is old by then, and is read again.
+        let opens = window.opens().unwrap_or(ctx.now);
+        let step = match later(opens, -LAST_LOOK) {
+            look if ctx.now < look => Step::wake_at(look),
+            _ => Step::wake_at(opens).retrying(),
+        };
+        return Ok(withhold(Blocker::OutsideWindow(window), checking.and(step)));
+    }
     let mut step = match base.map(|base| before::record(ctx, &base, &report.revision)) {
         // The check's record stays, or each try would pull the images again.
         Some(Err(Unknown::Failed(blocker))) => return Ok(withhold(*blocker, checking)),
@@ -166,7 +217,9 @@ fn start(ctx: &Context, wanted: &Revision) -> Fact<Selection> {
 
 /// What the spec asks for is the target, and so a retry that was asked for has been acted on.
 fn accept(ctx: &Context, step: Step) -> Selection {
-    let mut step = step.and(empty_files::note(ctx));
+    let mut step = step
+        .and(empty_files::note(ctx))
+        .and(Update::Inputs(inputs(ctx)));
     if ctx.retry_asked {
         step += job::run_failed_again(ctx).and(Update::Retried);
     }

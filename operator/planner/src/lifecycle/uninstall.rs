@@ -1,6 +1,6 @@
 //! What deleting an Installation does. It goes by labels, as the revisions may be gone first.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use holdfast_crds::{DeletionPolicy, Held};
 
@@ -8,7 +8,7 @@ use super::{Decision, converge, hooks::uninstall as hooks, revisions};
 use crate::{
     Age, Blocker, Cascade, Fact, Unknown, all,
     checks::helper,
-    context::{Context, LISTED, Step, Update, inventory},
+    context::{Context, LISTED, Outcome, Step, Update, inventory},
     daemonset,
     kinds::secret,
     model::{
@@ -56,7 +56,16 @@ pub fn decide<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
         return Ok(Decision::of(ctx, Step::none()));
     }
     let ctx = &inventory::read(ctx)?.after([Update::Held(Vec::new())]);
+    let uncordons = daemonset::drain::release(ctx, &BTreeSet::new())?;
+    if uncordons.outcome != Outcome::Settled {
+        return Ok(Decision::of(ctx, uncordons));
+    }
     if ctx.spec.deletion_policy == DeletionPolicy::Orphan || operator_is_being_removed(ctx)? {
+        // Kubernetes is about to take the template to every node.
+        let proven = daemonset::put_back_proven(&with_revisions(ctx)?);
+        if proven.outcome == Outcome::Writing {
+            return Ok(Decision::of(ctx, proven));
+        }
         return Ok(Decision {
             finalizer: daemonset::rolling(ctx).next().is_some(),
             ..Decision::of(ctx, daemonset::restore_strategies(ctx)?)
@@ -68,10 +77,7 @@ pub fn decide<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
     if let Some(fault) = ctx.inventory.faults().next() {
         return Err(fault.clone().into());
     }
-    let ctx = &match revisions::load(ctx) {
-        Err(Unknown::Failed(_)) => ctx.clone(),
-        loaded => loaded?,
-    };
+    let ctx = &with_revisions(ctx)?;
 
     let purge = ctx.spec.deletion_policy == DeletionPolicy::Purge;
     let removal = if purge {
@@ -108,6 +114,13 @@ pub fn decide<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
     }
     objects.retain(|live| !hooks::need(ctx, live));
     remove_in_order(ctx, objects, removal)
+}
+
+fn with_revisions<'a>(ctx: &Context<'a>) -> Fact<Context<'a>> {
+    match revisions::load(ctx) {
+        Err(Unknown::Failed(_)) => Ok(ctx.clone()),
+        loaded => loaded,
+    }
 }
 
 /// The objects that the guard holds, each with its user.

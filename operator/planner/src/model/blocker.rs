@@ -6,6 +6,7 @@ use super::{
     object::ObjectKey,
     observed::{Cause, Refusal},
     reason::Reason,
+    windows::NextWindow,
 };
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -97,6 +98,14 @@ pub enum Blocker {
          holdfast.dev/promote to {revision}"
     )]
     AwaitingPromotion { key: ObjectKey, revision: i64 },
+    #[error("no window of upgrade.windows is open; {0}")]
+    OutsideWindow(NextWindow),
+    #[error("{key}: {what}")]
+    Drain {
+        key: ObjectKey,
+        what: String,
+        state: DrainState,
+    },
     #[error("no progress in {timeout}: {cause}")]
     TimedOut {
         timeout: String,
@@ -122,6 +131,18 @@ pub enum CheckState {
     Halts,
 }
 
+/// Why a node's agent may not restart yet. None of this is a fault of the release.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum DrainState {
+    Evicting,
+    /// A pod may not be evicted.
+    Blocked,
+    /// Other nodes are being drained.
+    Queued,
+    /// Someone else is to drain it.
+    LeftToOthers,
+}
+
 impl CheckState {
     fn words(self) -> &'static str {
         match self {
@@ -133,6 +154,21 @@ impl CheckState {
 }
 
 impl Blocker {
+    pub fn drain_state(&self) -> Option<DrainState> {
+        match self {
+            Self::Drain { state, .. } => Some(*state),
+            _ => None,
+        }
+    }
+
+    /// Whether it holds up a rollout through no fault of the release, so that no time-out runs.
+    pub fn pauses(&self) -> bool {
+        let is_for_others = self
+            .drain_state()
+            .is_some_and(|it| it != DrainState::LeftToOthers);
+        is_for_others || self.check_state() == Some(CheckState::Unavailable)
+    }
+
     pub fn check_state(&self) -> Option<CheckState> {
         match self {
             Self::Check { state, .. } => Some(*state),
@@ -153,10 +189,9 @@ impl Blocker {
     /// The blocker to name first.
     pub fn foremost(blockers: &[Self]) -> Option<&Self> {
         blockers.iter().min_by_key(|it| {
-            let is_unavailable = it.check_state() == Some(CheckState::Unavailable);
             (
                 !it.stalls(),
-                !is_unavailable,
+                !it.pauses(),
                 it.awaits_person(),
                 matches!(it, Self::Joining { .. }),
             )
@@ -205,6 +240,11 @@ impl Blocker {
                 state: CheckState::Unavailable,
                 ..
             } => Reason::CheckUnavailable,
+            Self::OutsideWindow(_) => Reason::AwaitingWindow,
+            Self::Drain {
+                state: DrainState::Blocked,
+                ..
+            } => Reason::DrainBlocked,
             Self::InUse { .. } => Reason::InUse,
             Self::DeleteHooks(_) => Reason::AwaitingRetry,
             _ => return None,
@@ -215,7 +255,7 @@ impl Blocker {
     pub fn stalls(&self) -> bool {
         match self {
             Self::SourceUnavailable(_) | Self::DigestMismatch(_) | Self::Dependency { .. } => false,
-            Self::Check { .. } => self.is_failure(),
+            Self::Check { .. } | Self::Drain { .. } => self.is_failure(),
             Self::Failed { .. } | Self::TimedOut { .. } => true,
             _ => self.reason().is_some() && !self.awaits_person(),
         }
@@ -236,7 +276,13 @@ impl Blocker {
     pub fn awaits_person(&self) -> bool {
         matches!(
             self,
-            Self::LeftToOwner { .. } | Self::AwaitingPromotion { .. }
+            Self::LeftToOwner { .. }
+                | Self::AwaitingPromotion { .. }
+                | Self::OutsideWindow(_)
+                | Self::Drain {
+                    state: DrainState::LeftToOthers,
+                    ..
+                }
         )
     }
 
@@ -256,6 +302,10 @@ impl Blocker {
                 | Self::NotServed { .. }
                 | Self::Refused { .. }
                 | Self::SecretLost(_)
+                | Self::Drain {
+                    state: DrainState::Blocked,
+                    ..
+                }
         )
     }
 }

@@ -13,6 +13,7 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde_json::Value;
 
 use super::{
+    config_copies::ConfigMark,
     digest::Digest,
     labels,
     object::{
@@ -52,8 +53,18 @@ impl Desired {
             .get(&manifest.key)
             .cloned()
             .unwrap_or_default();
+        let origin = Digest::of(&(installation, manifest.digest, &config_mark, &ignored)).short();
+        let mark = ConfigMark::of(revision, &manifest.key);
+        let manifest = match mark.copies.is_empty() {
+            true => manifest,
+            false => manifest.edited(|body| {
+                body.pointer_mut("/spec/template/spec")
+                    .into_iter()
+                    .for_each(|it| mark.redirect(it))
+            }),
+        };
         Self {
-            origin: Digest::of(&(installation, manifest.digest, &config_mark, &ignored)).short(),
+            origin,
             manifest,
             installation: installation.into(),
             config_mark,
@@ -67,6 +78,17 @@ impl Desired {
     pub fn edited(mut self, edit: impl FnOnce(&mut Value)) -> Self {
         self.manifest = self.manifest.edited(edit);
         self
+    }
+
+    /// The pod template as it is written.
+    pub fn template(&self) -> Value {
+        self.stated().at("/spec/template").clone()
+    }
+
+    /// With the pod template of another workload. It still counts as written from its own manifest.
+    pub fn with_template(mut self, template: Value) -> Self {
+        self.config_mark = None;
+        self.edited(|body| body.set("/spec/template", template))
     }
 
     pub fn origin(&self) -> &str {

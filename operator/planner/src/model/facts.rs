@@ -180,6 +180,9 @@ pub trait Facts {
     fn stored_revisions(&self) -> Fact<Vec<Arc<Revision>>>;
     /// Whether this replica is of its Deployment's present pod template, and not terminating.
     fn replica_is_current(&self) -> Fact<bool>;
+    /// The pod that this replica runs in.
+    fn own_pod(&self) -> Option<ObjectKey>;
+
     /// Another Installation. A change to it brings a new plan.
     fn peer(&self, name: &str) -> Option<Arc<Stored>>;
     /// Every Installation. Only one that waits to adopt our objects brings a new plan when it changes.

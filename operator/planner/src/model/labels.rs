@@ -21,6 +21,14 @@ pub const TERM: &str = "holdfast.dev/term";
 pub const VOIDED: &str = "holdfast.dev/voided";
 /// Label: the DaemonSet is `OnDelete` only because Holdfast is rolling it.
 pub const ROLLING: &str = "holdfast.dev/rolling";
+/// Label: the DaemonSet has its proven template, and the pods with this hash are its canaries.
+pub const CANARY: &str = "holdfast.dev/canary";
+/// Label: the Installation for which a node is being drained.
+pub const DRAINING: &str = "holdfast.dev/draining";
+/// Label: since when, in seconds since 1970.
+pub const DRAINING_SINCE: &str = "holdfast.dev/draining-since";
+/// Label: it is Holdfast that has cordoned the node.
+pub const CORDONED: &str = "holdfast.dev/cordoned";
 /// Label: the Installation for which a pod checks that images pull.
 pub const PULL_CHECK: &str = "holdfast.dev/pull-check";
 /// Label: the Installation for which a pod or a Job checks a release.
@@ -50,6 +58,8 @@ pub const PROMOTE: &str = "holdfast.dev/promote";
 pub const ROLLBACK: &str = "holdfast.dev/rollback";
 /// Annotation on an Installation: the files that `pack` found empty, a line each.
 pub const EMPTY_FILES: &str = "holdfast.dev/empty-files";
+/// Annotation on a pod, from the cluster autoscaler: a drain may evict it though it has local data or no controller.
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 /// Annotation on the Lease: the replica that raised the term.
 pub const TERM_HOLDER: &str = "holdfast.dev/term-holder";
 /// The annotations that a summary keeps. Under any other name, only a label counts.

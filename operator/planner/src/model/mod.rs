@@ -1,6 +1,7 @@
 //! What plans are made from and made of.
 
 pub(crate) mod blocker;
+pub(crate) mod config_copies;
 pub(crate) mod desired;
 pub mod digest;
 pub(crate) mod facts;
@@ -13,5 +14,6 @@ pub mod secret_values;
 pub mod text;
 pub(crate) mod time;
 pub mod warning;
+pub(crate) mod windows;
 pub(crate) mod world;
 pub(crate) mod write;

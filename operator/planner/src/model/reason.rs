@@ -8,6 +8,8 @@ pub enum Reason {
     Progressing,
     AwaitingPromotion,
     AwaitingOwner,
+    AwaitingWindow,
+    DrainBlocked,
     CheckUnavailable,
     Suspended,
     Uninstalling,

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use super::{
     blocker::Blocker,
     desired::Fingerprint,
+    digest::Digest,
     facts::Facts,
     observed::{Live, Stored},
     revision::Revision,
@@ -36,6 +37,8 @@ pub struct World<'a> {
 pub struct SourceNotes {
     pub warnings: Vec<String>,
     pub empty_files: BTreeSet<String>,
+    /// If a source is a tag or a URL that nothing pins, a digest of all the other sources.
+    pub pinned: Option<Digest>,
 }
 
 /// What the answers to writes have told us since the status was last stored.

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::{
     desired::Desired,
     digest::Digest,
+    labels,
     object::{Kind, Manifest, ObjectKey},
     observed::Live,
     secret_values::SecretValues,
@@ -41,6 +42,8 @@ pub enum Action {
     Merge(Value, Precondition),
     MergeStatus(Value, Precondition),
     Delete(Cascade, Precondition),
+    /// Deletes a pod if its PodDisruptionBudget allows.
+    Evict(Precondition),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,6 +51,8 @@ pub enum Cascade {
     Background,
     /// The object stays until its pods are gone.
     Foreground,
+    /// What it owns stays.
+    Orphan,
 }
 
 /// The object that an announced write is for.
@@ -125,6 +130,14 @@ impl Write {
         Self::new(live.kind_ref(), &live.key, action)
     }
 
+    pub fn evict(pod: &Live) -> Self {
+        Self::new(
+            pod.kind_ref(),
+            &pod.key,
+            Action::Evict(Precondition::of(pod)),
+        )
+    }
+
     pub fn repairing(self, repair: bool) -> Self {
         Self { repair, ..self }
     }
@@ -136,7 +149,8 @@ impl Write {
             Action::Apply(_, seen)
             | Action::Merge(_, seen)
             | Action::MergeStatus(_, seen)
-            | Action::Delete(_, seen) => Some(seen),
+            | Action::Delete(_, seen)
+            | Action::Evict(seen) => Some(seen),
         }
     }
 
@@ -147,12 +161,18 @@ impl Write {
         }
     }
 
+    /// Whether it begins to drain a node.
+    pub fn takes_a_node(&self) -> bool {
+        matches!(&self.action, Action::Merge(patch, _) if patch["metadata"]["labels"][labels::DRAINING].is_string())
+    }
+
     pub fn verb(&self) -> &'static str {
         match self.action {
             Action::Create(_) | Action::CreateHelper(_) | Action::Generate(_) => "create",
             Action::Apply(..) => "apply",
             Action::Merge(..) | Action::MergeStatus(..) => "patch",
             Action::Delete(..) => "delete",
+            Action::Evict(_) => "evict",
         }
     }
 
@@ -163,7 +183,7 @@ impl Write {
             Action::CreateHelper(manifest) => manifest.digest,
             Action::Generate(secret) => Digest::of(secret),
             Action::Merge(patch, _) | Action::MergeStatus(patch, _) => Digest::of(patch),
-            Action::Delete(..) => Digest::of(&()),
+            Action::Delete(..) | Action::Evict(_) => Digest::of(&()),
         };
         let uid = self.precondition().map(|seen| &seen.uid);
         Digest::of(&(self.key.to_string(), self.verb(), uid, content))

@@ -4,6 +4,7 @@ mod dry_run;
 pub mod empty_files;
 mod existing;
 pub mod hooks;
+mod nodes;
 mod omissions;
 mod pod_trials;
 pub mod pull;
@@ -90,7 +91,7 @@ pub fn check(ctx: &Context, wanted: &Revision) -> Fact<Report> {
     );
     let mut report = Report {
         hooks: event,
-        revision: config::marked(ctx, wanted, base.as_deref()),
+        revision: config::marked(ctx, wanted, base.as_deref())?,
         baseline,
         objections: secret::objections(ctx)?,
         findings: Vec::new(),
@@ -166,7 +167,11 @@ pub fn check(ctx: &Context, wanted: &Revision) -> Fact<Report> {
     }
     report.findings.extend(schemas?.into_iter().flatten());
     report.findings.extend(coverage::renamed(ctx, wanted));
-    report.findings.extend(stated::findings(ctx, wanted)?);
+    report.findings.extend(
+        stated::invalid_jobs(ctx, wanted)?
+            .into_iter()
+            .chain(mistakes(ctx, wanted)),
+    );
     let (objections, findings) = hooks::check(ctx, wanted, event)?;
     report.objections.extend(objections);
     report.findings.extend(findings);
@@ -189,10 +194,21 @@ pub fn check(ctx: &Context, wanted: &Revision) -> Fact<Report> {
     }
     if let Some(base) = running {
         let (refusals, doubts) = side_effects(ctx, base, wanted)?;
-        report.findings.extend(refusals);
+        report
+            .findings
+            .extend(
+                refusals
+                    .into_iter()
+                    .chain(nodes::findings(ctx, base, &report.revision)?),
+            );
         report.warnings.extend(doubts);
     }
     Ok(report)
+}
+
+/// What is wrong with the settings themselves, whether or not there is a new revision.
+pub fn mistakes(ctx: &Context, wanted: &Revision) -> Vec<String> {
+    [stated::mistakes(ctx, wanted), nodes::mistakes(ctx)].concat()
 }
 
 /// What the release would break with no pod failing, as findings and as warnings. It may be meant, so

@@ -48,7 +48,7 @@ pub fn interrupted(
     {
         return Ok(None);
     }
-    let unchanged = config::marked(ctx, wanted, None);
+    let unchanged = config::as_marked(ctx, wanted);
     let rolled = wanted.workloads().filter(|it| it.key.class() != Kind::Job);
     let rolled = Vec::from_iter(rolled.filter_map(|it| ctx.live_at(&unchanged, it)));
     let found = all(rolled.iter().map(|live| old_pods(ctx, live)))?;

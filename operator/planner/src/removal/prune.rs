@@ -14,7 +14,7 @@ use crate::{
         namespace,
     },
     model::{
-        labels,
+        config_copies, labels,
         object::{Kind, Manifest, ObjectKey},
         observed::{Live, selector_of},
         revision::Revision,
@@ -24,9 +24,9 @@ use crate::{
 
 /// The objects that we wrote and that `next` has no more.
 pub fn candidates(ctx: &Context, next: &Revision) -> Vec<Arc<Live>> {
-    let implied = namespace::implied(ctx, next);
+    let (implied, copies) = (namespace::implied(ctx, next), config_copies::of(next));
     ctx.dropped_by(Some(next), |key| {
-        next.objects.contains_key(key) || implied.contains(key)
+        next.objects.contains_key(key) || implied.contains(key) || copies.contains_key(key)
     })
 }
 

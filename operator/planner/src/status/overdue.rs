@@ -8,7 +8,10 @@ use super::ready::{Overall, Readiness};
 use crate::{
     Blocker,
     lifecycle::Decision,
-    model::time::{duration, later},
+    model::{
+        blocker::DrainState,
+        time::{duration, later},
+    },
 };
 
 fn is_wrong(decision: &Decision, readiness: &Readiness) -> bool {
@@ -26,9 +29,17 @@ fn is_wrong(decision: &Decision, readiness: &Readiness) -> bool {
                     is_reconciling: true,
                     ..
                 }
-                | Blocker::Joining { .. },
+                | Blocker::Joining { .. }
+                | Blocker::Drain {
+                    state: DrainState::Queued,
+                    ..
+                },
             )
             | None => false,
+            Some(Blocker::Drain {
+                state: DrainState::LeftToOthers,
+                ..
+            }) => decision.ctx.allows().undoes,
             Some(blocker) => !blocker.awaits_person() && !has_a_time_out,
         }
 }

@@ -6,7 +6,7 @@ use crate::{
     Blocker, Reason,
     context::{Context, Phase, Step},
     lifecycle::Decision,
-    model::observed::Summary,
+    model::{blocker::DrainState, observed::Summary},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -90,6 +90,15 @@ fn changed(decision: &Decision, warnings: &[String]) -> Option<Readiness> {
     }
 
     let number = ctx.goal_ref().map_or(0, |goal| goal.number);
+    // Others may take weeks to drain the nodes, and a delivery tool would give up.
+    let awaits_drains = |it: &Blocker| it.drain_state() == Some(DrainState::LeftToOthers);
+    if blocker.is_some() && step.blockers.iter().all(awaits_drains) && !ctx.allows().undoes {
+        let nodes = Vec::from_iter(step.blockers.iter().map(Blocker::to_string)).join("; ");
+        return Some(Overall::Ready.because(
+            Reason::Installed,
+            format!("{}; {nodes}", installed(ctx, number, warnings)),
+        ));
+    }
     Some(match (Phase::of(&ctx.status), blocker) {
         (Phase::Steady, Some(b)) if b.stalls() || ctx.olds(Needed::Whole).is_empty() => {
             blocked(b, Reason::Degraded)

@@ -133,7 +133,10 @@ fn the_preview_warns_when_recreate_stops_several_replicas() {
 fn the_preview_gives_the_operators_own_refusals() {
     let mut world = World::running(1, &v1());
     world.add(service("taken"));
-    world.release(&v1().reselected(AGENT).with(service("taken")));
+    world.release_with(
+        &v1().reselected(AGENT).with(service("taken")),
+        json!({"replace": "Never"}),
+    );
     let refusals = world.preview().refusals;
     assert_eq!(refusals.len(), 2, "{refusals:?}");
     world.run(1);

@@ -150,7 +150,11 @@ fn the_counts_of_a_rollout_may_wait_for_the_next_second() {
     let mut world = World::running(3, &v1());
     world.pods("v2", Pods::Hang);
     world.release_with(&agent("v2"), json!({"nodes": {"batch": 2}}));
-    world.run_until(|world| world.progress() == "2 soaking, 1 waiting");
+    world.run_until(|world| {
+        let has_paused = world.times_of("apply DaemonSet").len() == 2
+            && world.status().to_string().contains("pod csi/agent-v2");
+        world.progress() == "2 soaking, 1 waiting" && has_paused
+    });
     world.delete("Node n3");
     let plan = world.plan().unwrap();
     assert!(plan.can_wait && plan.wake.is_some());

@@ -215,6 +215,7 @@ async fn dry_run(
     let mut body = match &write.action {
         Action::CreateHelper(manifest) => manifest.body().clone(),
         Action::Merge(patch, _) => patch.clone(),
+        Action::Evict(_) => writer::eviction(write),
         _ => write
             .desired()
             .map(|desired| desired.body())
@@ -228,6 +229,9 @@ async fn dry_run(
                 discovery.collection(kind, &write.key.namespace).await?,
                 &body,
             ),
+            Action::Evict(_) => {
+                Request::post(discovery.path(kind, &write.key).await? + "/eviction", &body)
+            }
             Action::Merge(..) => Request::merge(discovery.path(kind, &write.key).await?, &body)
                 .query("fieldValidation", "Strict"),
             _ => {

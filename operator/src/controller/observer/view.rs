@@ -122,6 +122,11 @@ impl Facts for View<'_> {
         ask!(self, Query::Replica, None, Yes)
     }
 
+    fn own_pod(&self) -> Option<ObjectKey> {
+        let cluster = &self.observer.cluster;
+        Some(Kind::Pod.key(&cluster.namespace, cluster.pod.as_ref()?))
+    }
+
     fn peer(&self, name: &str) -> Option<Arc<Stored>> {
         self.asked.borrow_mut().peers.insert(name.into());
         let cache = &self.observer.cluster.cache;

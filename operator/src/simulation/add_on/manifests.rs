@@ -116,7 +116,13 @@ impl Release {
     }
 
     fn agent(&self) -> Value {
-        let mut agent = self.workload(Workload::Agent, Kind::DaemonSet, "agent");
+        let (name, label) = self.agent;
+        let mut agent = self.workload(Workload::Agent, Kind::DaemonSet, name);
+        if let Some(label) = label {
+            agent["spec"]["selector"]["matchLabels"][label] = "yes".into();
+            agent["spec"]["template"]["metadata"]["labels"][label] = "yes".into();
+        }
+
         if self.is_csi {
             let mut volumes = agent.items("/spec/template/spec/volumes").to_vec();
             for folder in ["plugins_registry", &format!("plugins/{DRIVER}")] {

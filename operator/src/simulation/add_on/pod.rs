@@ -7,6 +7,7 @@ use super::NAMESPACE;
 
 /// The resource that a pod reads, and needs the right to.
 pub const READS: &str = "/spec/containers/0/args/0";
+pub const CONFIG: &str = "/spec/containers/0/envFrom/0/configMapRef/name";
 const BEHAVIOUR: &str = "/spec/containers/0/args/1";
 /// A number that tells one bad release's pods from another's.
 const BAD_RELEASE: &str = "/spec/containers/0/args/2";
@@ -54,10 +55,7 @@ pub fn account(pod: &Value) -> ObjectKey {
 pub fn needs(pod: &Value) -> Vec<ObjectKey> {
     let names = [
         (Kind::ServiceAccount, "/spec/serviceAccountName"),
-        (
-            Kind::ConfigMap,
-            "/spec/containers/0/envFrom/0/configMapRef/name",
-        ),
+        (Kind::ConfigMap, CONFIG),
         (Kind::Secret, "/spec/volumes/0/secret/secretName"),
     ];
     let keys = names.map(|(kind, field)| Some(kind.key(NAMESPACE, pod.at(field).as_str()?)));

@@ -17,6 +17,11 @@ pub struct Parts {
     pub jobs: bool,
     /// The controller serves a webhook that fails closed on every update.
     pub webhook: bool,
+    /// The agent's name and selector differ between releases.
+    pub handovers: bool,
+    /// Users' pods are evicted before a node's agent restarts.
+    pub drains: bool,
+    pub windows: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,6 +48,8 @@ pub enum Mistake {
 pub struct Release {
     /// The names of the account, role, binding, ConfigMap, Secret and controller.
     pub(super) names: [char; 6],
+    /// The agent's name, and a label that its selector has besides.
+    pub(super) agent: (&'static str, Option<&'static str>),
     pub(super) right: u8,
     pub(super) setting: u8,
     pub(super) image: u8,
@@ -61,13 +68,25 @@ pub struct Release {
 
 impl Parts {
     pub fn random(rng: &mut Rng) -> Self {
-        let [csi, crd, database, jobs, webhook] = std::array::from_fn(|_| rng.u8(..4) == 0);
+        let [
+            csi,
+            crd,
+            database,
+            jobs,
+            webhook,
+            handovers,
+            drains,
+            windows,
+        ] = std::array::from_fn(|_| rng.u8(..4) == 0);
         Self {
             csi,
             crd,
             database,
             jobs,
             webhook,
+            handovers,
+            drains,
+            windows,
         }
     }
 
@@ -118,7 +137,9 @@ impl Release {
             parts.webhook,
         ]
         .map(&mut mostly);
+        let agents = [("agent", None), ("agent", Some("tier")), ("node", None)];
         Self {
+            agent: agents[if parts.handovers { rng.usize(..3) } else { 0 }],
             names: std::array::from_fn(|_| rng.char('a'..='b')),
             right: rng.u8(..3),
             setting: rng.u8(..2),

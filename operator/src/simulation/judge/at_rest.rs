@@ -13,10 +13,10 @@ use serde_json::Value;
 
 use super::{data::is_data, outages::has_live_token};
 use crate::simulation::{
-    add_on::Release,
+    add_on::{NAMESPACE, Release, pod::CONFIG},
     model::{
         objects::{HASH, has_finished, hash_of, is_deleting, is_ready},
-        store::Store,
+        store::{Object, Store},
     },
 };
 
@@ -58,6 +58,22 @@ pub fn runs(store: &Store, release: &Release) -> Result<(), String> {
             None if key.class() == Kind::Job => continue,
             None => return Err(format!("{key} is missing")),
         };
+        let mut live = Value::clone(live);
+        // A pod may have a copy of its config, which must then be as good as the original.
+        let config = format!("/spec/template{CONFIG}");
+        if live.at(&config) != manifest.at(&config) {
+            let [copy, original] =
+                [&live, &manifest].map(|it| Kind::ConfigMap.key(NAMESPACE, it.text(&config)));
+            let data = |key| store.get(key).ok().map(|it| it["data"].clone());
+            if copy
+                .name
+                .starts_with(&format!("{}-holdfast-", original.name))
+                && data(&copy) == data(&original)
+            {
+                live.set(&config, original.name);
+                extra.remove(&copy);
+            }
+        }
         if let Some(field) = FIELDS.iter().find(|it| live.at(it) != manifest.at(it)) {
             return Err(format!("{field} of {key} is {}", live.at(field)));
         }
@@ -72,6 +88,19 @@ pub fn runs(store: &Store, release: &Release) -> Result<(), String> {
     }
 }
 
+pub fn has_every_node_back(store: &Store) -> Result<(), String> {
+    let is_held = |node: &&Object| {
+        node["spec"]["unschedulable"] == true || !node.strings("/metadata/labels").is_empty()
+    };
+    store
+        .all(Kind::Node)
+        .iter()
+        .find(is_held)
+        .map_or(Ok(()), |it| {
+            Err(format!("{} is still held", ObjectKey::of(it)))
+        })
+}
+
 fn has_completed(store: &Store, manifest: &Value) -> bool {
     let jobs = store.log.iter().filter(|change| change.key.kind == "Job");
     jobs.filter_map(|change| change.after.as_ref()).any(|job| {
@@ -84,6 +113,7 @@ fn has_working_pods(store: &Store, wanted: usize) -> Result<(), String> {
     let templates: Vec<_> = store.workloads().iter().map(|it| hash_of(it)).collect();
     let mut pods = store.all(Kind::Pod);
     pods.retain(|pod| !(has_finished(pod) && pod["metadata"]["labels"]["job-name"].is_string()));
+    pods.retain(|pod| pod["metadata"]["namespace"] == NAMESPACE);
     for pod in &pods {
         let is_new = templates.iter().any(|hash| hash == pod.text(HASH));
         if !has_live_token(store, pod) || !is_new || !is_ready(pod) || is_deleting(pod) {

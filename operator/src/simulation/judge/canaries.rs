@@ -3,15 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use holdfast_planner::model::object::{Kind, json::Json};
+use jiff::{SignedDuration, Timestamp};
 
 use super::outages::{Outages, Place, works};
 use crate::simulation::{
     add_on::pod::{bad_release, crashes},
+    clock,
     model::{
         objects::{is_deleting, is_ready},
         store::{Change, Store},
     },
 };
+
+/// A DaemonSet has one template, so the new one must stand while the canary's pod is made. This is how long
+/// it may take to put the proven one back.
+const PUTTING_BACK: SignedDuration = SignedDuration::from_secs(5);
 
 /// How far one bad release has come.
 #[derive(Default)]
@@ -19,6 +25,8 @@ struct Reach {
     /// The places that had no working pod when its template was written.
     were_open: BTreeSet<Place>,
     reached: BTreeSet<Place>,
+    /// When the first pod was made since the template was last written.
+    made: Option<Timestamp>,
 }
 
 #[derive(Default)]
@@ -33,20 +41,37 @@ impl Canaries {
         {
             let reach = self.0.entry(release.into()).or_default();
             reach.were_open.extend(outages.unexcused().cloned());
+            reach.made = None;
         }
     }
 
-    /// A bad release takes the place of one working agent, or else only fills places that were open.
-    pub fn check_reach(&mut self, outages: &Outages, changes: &[Change]) -> Result<(), String> {
+    /// A bad release takes the place of one working agent, or else only fills places that were open. A node that
+    /// joins or loses its pod does not get it. The network has held the leader up until `free_since`.
+
+    pub fn check_reach(
+        &mut self,
+        outages: &Outages,
+        changes: &[Change],
+        free_since: Timestamp,
+    ) -> Result<(), String> {
         let created = changes.iter().filter(|change| change.before.is_none());
         for pod in created.filter_map(|change| change.after.as_ref()) {
             let (Some(release), Some(place)) = (bad_release(pod), Place::of(pod)) else {
                 continue;
             };
-            if place.node().is_none() || outages.excused().any(|it| *it == place) {
+            if place.node().is_none() {
                 continue;
             }
-            let Reach { were_open, reached } = self.0.entry(release.into()).or_default();
+            let Reach {
+                were_open,
+                reached,
+                made,
+            } = self.0.entry(release.into()).or_default();
+            if !outages.excused().any(|it| *it == place) {
+                made.get_or_insert(clock::now());
+            } else if made.is_none_or(|it| clock::now() <= it.max(free_since) + PUTTING_BACK) {
+                continue;
+            }
             reached.insert(place);
             if reached.len() > 1 && !reached.is_subset(were_open) {
                 return Err(format!("P3: a bad release has reached {reached:?}"));

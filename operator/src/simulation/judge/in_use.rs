@@ -15,7 +15,7 @@ use crate::simulation::{
     add_on::pod::{READS, needs},
     clock,
     model::{
-        objects::{COPY_OF, MAKER, has_finished, node_of, uid},
+        objects::{COPY_OF, MAKER, has_finished, leaves_orphans, node_of, uid},
         store::{Change, Object, Store},
     },
 };
@@ -116,7 +116,9 @@ fn made(workload: &Value, pod: &Value) -> bool {
 /// one of each.
 fn user_other_than_a_pod(store: &Store, change: &Change) -> Option<Object> {
     let users = match change.key.class() {
-        _ if !change.deletes() => return None,
+        _ if !change.deletes() || change.after.as_deref().is_some_and(leaves_orphans) => {
+            return None;
+        }
         Kind::CSIDriver | Kind::DaemonSet => Kind::PersistentVolume,
         Kind::Service => Kind::ValidatingWebhookConfiguration,
         _ => return None,

@@ -11,6 +11,7 @@ mod data;
 mod in_use;
 mod one_writer;
 mod outages;
+mod turns;
 mod way_back;
 
 use std::time::Duration;
@@ -19,6 +20,7 @@ pub use arrival::{Arrival, Heard, LATEST};
 pub use coverage::Coverage;
 use holdfast_planner::model::object::{Kind, ObjectKey};
 pub use outages::EDITED;
+pub use turns::WINDOWS;
 pub use way_back::START_LIMIT;
 
 use super::model::store::{Change, Store};
@@ -34,6 +36,7 @@ pub struct Judge {
     in_use: in_use::InUse,
     outages: outages::Outages,
     canaries: canaries::Canaries,
+    turns: turns::Turns,
     data: data::Data,
     way_back: way_back::WayBack,
 }
@@ -56,6 +59,7 @@ impl Judge {
             self.in_use.note_late_create(store, change);
         }
         self.in_use.check(store, &arrival.heard, change)?;
+        self.turns.check(store, arrival, change)?;
         self.follow_pods(store, changes)?;
         self.canaries.note_template(&self.outages, change);
         canaries::check_budget(store, &self.outages, batch, change)
@@ -70,7 +74,9 @@ impl Judge {
     ) -> Verdict {
         self.count(false, self.in_use.has_excuse(store, heard));
         self.data.check(changes)?;
-        self.canaries.check_reach(&self.outages, changes)?;
+        self.canaries
+            .check_reach(&self.outages, changes, self.way_back.paused_until())?;
+        self.turns.note_pods(&self.outages, changes);
         self.follow_pods(store, changes)
     }
 

@@ -1,6 +1,6 @@
 //! Where the add-on has no working pod, and whether a user or a dead node is the cause.
 //!
-//! Such a cause excuses that one place from P3 and P9, until it has a working pod again.
+//! Such a place counts neither against the batch nor for P9, until it has a working pod again.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::simulation::{
     add_on::pod::{account, bad_release},
     model::{
-        objects::{MAKER, TOKEN, is_deleting, is_ready, node_of, uid},
+        objects::{MAKER, TOKEN, is_deleting, is_ready, node_of, owner_of, uid},
         store::{Change, Store},
     },
 };
@@ -27,10 +27,10 @@ pub enum Place {
 
 impl Place {
     pub fn of(pod: &Value) -> Option<Self> {
-        match pod["metadata"]["ownerReferences"][0]["kind"].as_str()? {
+        match pod["metadata"]["labels"]["role"].as_str()? {
             _ if pod["kind"] != "Pod" => None,
-            "DaemonSet" => Some(Self::Agent(node_of(pod).into())),
-            "ReplicaSet" => Some(Self::Controller),
+            "Agent" => Some(Self::Agent(node_of(pod).into())),
+            "Controller" => Some(Self::Controller),
             _ => None,
         }
     }
@@ -75,6 +75,10 @@ impl Outages {
             let mut own = (pods.iter()).filter(|pod| Place::of(pod).as_ref() == Some(place));
             *is_excused |= match key.class() {
                 Kind::Node => place.node() == Some(&key.name),
+                Kind::Pod => {
+                    change.deletes()
+                        && change.before.as_deref().and_then(Place::of).as_ref() == Some(place)
+                }
                 Kind::ServiceAccount if change.deletes() => own.any(|pod| account(pod) == *key),
                 kind => kind == place.kind() && change.alters("/spec/template"),
             };
@@ -108,7 +112,9 @@ pub fn works(store: &Store, pod: &Value) -> bool {
         && !is_edited(pod)
         && bad_release(pod).is_none()
         && has_live_token(store, pod)
-        && Place::of(pod).is_some_and(|it| store.all(it.kind()).iter().any(|it| keeps_it(it)))
+        && Place::of(pod).is_some_and(|it| {
+            owner_of(pod).is_empty() || store.all(it.kind()).iter().any(|it| keeps_it(it))
+        })
 }
 
 pub fn has_live_token(store: &Store, pod: &Value) -> bool {

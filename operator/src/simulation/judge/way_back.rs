@@ -55,6 +55,10 @@ impl WayBack {
         }
     }
 
+    pub fn paused_until(&self) -> Timestamp {
+        self.paused_until
+    }
+
     pub fn is_paused(&self) -> bool {
         clock::now() < self.paused_until
     }

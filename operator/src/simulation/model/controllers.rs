@@ -26,6 +26,7 @@ impl Store {
 
     pub(super) fn run_daemon_set(&mut self, set: &Value) {
         let hash = hash_of(set);
+        self.adopt_orphans(set);
         if (self.record_template(Kind::ControllerRevision, set, &hash)).is_none() {
             return;
         }
@@ -48,6 +49,25 @@ impl Store {
             "numberAvailable": ready,
         });
         self.report(set, status);
+    }
+
+    fn adopt_orphans(&mut self, set: &Value) {
+        let selector = set.strings("/spec/selector/matchLabels");
+        for orphan in [Kind::Pod, Kind::ControllerRevision]
+            .map(|it| self.all(it))
+            .concat()
+        {
+            let is_selected = selector
+                .iter()
+                .all(|(key, value)| orphan["metadata"]["labels"][key] == *value);
+            if is_selected && owner_of(&orphan).is_empty() && !is_deleting(&orphan) {
+                self.edit(&ObjectKey::of(&orphan), |it| {
+                    it.set("/metadata/ownerReferences", as_owner(set));
+                    it.set(MAKER, uid(set));
+                    it.unset("/revision");
+                });
+            }
+        }
     }
 
     /// It has one replica. Unless it says `Recreate`, an old pod serves until the new one is Ready.
@@ -147,7 +167,7 @@ impl Store {
             None => json!({"apiVersion": "apps/v1", "kind": kind.v1().kind, "metadata": {
                 "namespace": key.namespace,
                 "name": name,
-                "labels": workload.at("/spec/selector/matchLabels"),
+                                "labels": workload.at("/spec/template/metadata/labels"),
                 "ownerReferences": as_owner(workload),
             }}),
         };

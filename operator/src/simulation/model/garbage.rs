@@ -4,7 +4,7 @@ use holdfast_planner::model::object::{ObjectKey, json::Json};
 use serde_json::json;
 
 use super::{
-    objects::{owner_of, uid},
+    objects::{leaves_orphans, owner_of, uid},
     rules::Verb,
     store::Store,
 };
@@ -29,10 +29,14 @@ impl Store {
                         let options = json!({"propagationPolicy": policy});
                         drop(self.write(&Verb::Delete, &ObjectKey::of(object), &options, false));
                     }
+                    Some(owner) if leaves_orphans(&objects[owner]) => self
+                        .edit(&ObjectKey::of(object), |it| {
+                            drop(it.unset("/metadata/ownerReferences"))
+                        }),
                     Some(_) => {}
                 }
             }
-            if in_foreground(index) && !has_dependents() {
+            if (in_foreground(index) || leaves_orphans(object)) && !has_dependents() {
                 self.edit(&ObjectKey::of(object), |it| {
                     drop(it.unset("/metadata/finalizers"))
                 });

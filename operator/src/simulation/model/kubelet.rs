@@ -18,7 +18,7 @@ use crate::simulation::{
 
 const CONTAINER: &str = "/status/containerStatuses/0";
 
-fn set_ready(object: &mut Value, status: &str) {
+pub(super) fn set_ready(object: &mut Value, status: &str) {
     if object.text("/status/conditions/0/status") != status {
         let ready =
             json!({"type": "Ready", "status": status, "lastTransitionTime": clock::stamp()});

@@ -9,6 +9,7 @@ pub mod rules;
 pub mod server;
 mod stateful_set;
 pub mod store;
+pub mod users;
 
 use holdfast_planner::model::object::Kind;
 
@@ -21,6 +22,7 @@ impl Store {
         if acts() {
             self.establish_definitions();
             self.collect_garbage();
+            self.run_users();
         }
         for workload in self.workloads().iter().filter(|_| acts()) {
             match workload["kind"].as_str() {

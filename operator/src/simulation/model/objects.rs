@@ -80,3 +80,8 @@ pub fn is_deleting(object: &Value) -> bool {
 pub fn has_finalizers(object: &Value) -> bool {
     !object.items("/metadata/finalizers").is_empty()
 }
+
+/// Whether it is being deleted without its dependents.
+pub fn leaves_orphans(object: &Value) -> bool {
+    object["metadata"]["finalizers"][0] == "orphan"
+}

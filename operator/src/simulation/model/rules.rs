@@ -120,9 +120,14 @@ fn apply(object: &mut Value, manager: &str, body: &Value) {
 
 /// What is left of an object that is deleted.
 fn deleted(key: &ObjectKey, mut object: Value, options: &Value) -> Option<Value> {
-    if options["propagationPolicy"] == "Foreground" && !is_deleting(&object) {
+    let finalizer = match options.text("/propagationPolicy") {
+        "Foreground" => Some("foregroundDeletion"),
+        "Orphan" => Some("orphan"),
+        _ => None,
+    };
+    if let Some(finalizer) = finalizer.filter(|_| !is_deleting(&object)) {
         let mut finalizers = object.items("/metadata/finalizers").to_vec();
-        finalizers.push("foregroundDeletion".into());
+        finalizers.push(finalizer.into());
         object.set("/metadata/finalizers", finalizers);
     }
     let graceful = key.class() == Kind::Pod

@@ -183,6 +183,9 @@ impl Call {
             ("", _) => self.discovery(),
             ("Event", _) if !self.key.name.is_empty() => Ok(Arc::new(self.body.clone())),
             ("SelfSubjectAccessReview", _) => Ok(Arc::new(json!({"status": {"allowed": true}}))),
+            _ if self.subresource == "eviction" => {
+                store.evict(&self.key, &self.body, self.query.contains_key("dryRun"))
+            }
             (_, Some(verb)) => self.write(store, &verb),
             (_, None) if self.key.name.is_empty() => {
                 let objects = store.objects.iter();

@@ -98,6 +98,10 @@ impl Facts for Model<'_> {
         Ok(true)
     }
 
+    fn own_pod(&self) -> Option<ObjectKey> {
+        None
+    }
+
     fn peer(&self, _: &str) -> Option<Arc<Stored>> {
         None
     }

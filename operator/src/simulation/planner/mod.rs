@@ -126,6 +126,7 @@ impl Run {
             Action::Create(desired) | Action::Apply(desired, _) => {
                 (Verb::Apply { manager }, desired.body())
             }
+            Action::Merge(patch, _) => (Verb::Merge { manager }, patch.clone()),
             Action::CreateHelper(manifest) => (Verb::Create, manifest.body().clone()),
             Action::Delete(cascade, _) => (
                 Verb::Delete,

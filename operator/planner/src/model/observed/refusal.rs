@@ -40,6 +40,8 @@ pub enum Cause {
     /// Admission or authorization says no.
     Denied,
     NamespaceTerminating,
+    /// A PodDisruptionBudget does not allow the eviction.
+    DisruptionBudget,
     /// A webhook that guards or converts the object does not answer.
     WebhookDown,
     /// Something that it needs is missing, or the apiserver is in trouble.
@@ -104,7 +106,11 @@ impl Refusal {
             let reason = reason.unwrap_or_default();
             IMMUTABLE.iter().any(|phrase| reason.contains(phrase))
         };
+        let budget = causes.iter().find(|it| it.reason == "DisruptionBudget");
         let cause = match status.code {
+            _ if budget.is_some() || text.contains("more than one PodDisruptionBudget") => {
+                Cause::DisruptionBudget
+            }
             409 => Cause::Conflict,
             422 if causes.iter().any(|c| c.field == "metadata.uid") => Cause::Conflict,
             _ if text.contains("failed calling webhook") || is_conversion_failure(text) => {
@@ -138,7 +144,7 @@ impl Refusal {
                     .map(|c| format!("{}: {}", c.field, abridged(&said(&c.message))));
                 each.collect::<Vec<_>>().join(", ")
             }
-            _ => said(text),
+            _ => said(budget.map_or(text, |it| &it.message)),
         };
         Self { cause, message }
     }

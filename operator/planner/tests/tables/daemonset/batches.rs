@@ -42,6 +42,7 @@ fn broken_pods_go_first_and_cost_no_budget() {
             "apply DaemonSet csi/agent",
             "delete Pod csi/agent-v1-n3",
             "delete Pod csi/agent-v1-n4",
+            "apply DaemonSet csi/agent",
         ]
     );
 }
@@ -123,7 +124,11 @@ fn with_max_surge_an_old_pod_is_deleted_once_the_new_one_beside_it_is_healthy() 
     world.release(&release("v2"));
     assert_eq!(
         world.run(10),
-        ["apply DaemonSet csi/agent", "patch Pod csi/agent-v1-n1"]
+        [
+            "apply DaemonSet csi/agent",
+            "patch Pod csi/agent-v1-n1",
+            "apply DaemonSet csi/agent",
+        ]
     );
     assert_eq!(world.tags("agent"), ["v1", "v2", "v1"]);
     world.upgrade(&release("v2"));
@@ -149,4 +154,19 @@ fn a_manifest_that_says_on_delete_is_left_to_its_owner() {
     assert_eq!(world.upgrade(&release("v2")), NOTHING);
     assert_eq!(world.tags("agent"), ["v2"; 2]);
     assert_eq!(world.get(AGENT, "/spec/updateStrategy/type"), "OnDelete");
+}
+
+#[test]
+fn with_max_surge_above_one_no_node_is_unserved_and_no_more_than_so_many_have_two_pods() {
+    let release = |tag| rolling(agent(tag), json!({"maxSurge": 3, "maxUnavailable": 0}));
+    let mut world = World::running(8, &release("v1"));
+    world.pods("v2", Pods::TurnReadyAfter(5));
+    world.release(&release("v2"));
+    let most = std::cell::Cell::new(0);
+    world.run_until(|world| {
+        most.set(most.get().max(world.tags("agent").len()));
+        world.status().at("/current/number") == 2
+    });
+    assert_eq!((most.get(), world.most_unserved("agent")), (11, 0));
+    assert_eq!(world.tags("agent"), ["v2"; 8]);
 }

@@ -74,13 +74,11 @@ fn p3_the_chosen_canaries_soak_before_any_other_node_is_touched() {
 }
 
 #[test]
-fn p3_a_canary_selector_that_matches_no_node_holds_the_rollout_until_the_time_out() {
+fn p3_a_canary_selector_that_matches_no_node_is_refused() {
     let mut world = rolling_out(2, json!({"canarySelector": on_nodes(&["mistyped"])}));
-    world.run(590);
-    world.assert_state("Reconciling", "Progressing");
+    assert_eq!(world.settle(), NOTHING);
+    world.assert_state("Stalled", "PreflightFailed");
     world.assert_says(&["canarySelector matches no node"]);
-    world.settle();
-    world.assert_state("Stalled", "RolledBack");
     assert_eq!(world.reached("agent:v2"), NOTHING);
 }
 

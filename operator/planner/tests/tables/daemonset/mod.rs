@@ -2,6 +2,9 @@
 
 mod batches;
 mod canaries;
+mod drain;
+mod handover;
 mod nodes;
+mod proven;
 mod rollback;
 mod window;

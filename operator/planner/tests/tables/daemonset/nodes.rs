@@ -43,10 +43,15 @@ fn p2_a_dead_node_is_skipped_and_keeps_what_its_pod_uses_until_it_returns() {
 }
 
 #[test]
-fn p3_more_dead_nodes_than_max_unreachable_stop_the_rollout_and_fail_it_at_the_time_out() {
+fn p3_more_dead_nodes_than_max_unreachable_refuse_a_rollout_or_stop_one_that_has_begun() {
     let mut world = World::running(3, &v1());
     world.take_down("n3");
     world.release_with(&agent("v2"), json!({"nodes": {"maxUnreachable": 0}}));
+    assert_eq!(world.run(60), NOTHING);
+    world.assert_state("Stalled", "PreflightFailed");
+    world.bring_back("n3");
+    world.run_until_reason("Progressing");
+    world.take_down("n3");
     world.run(500);
     world.assert_says(&["n3", "maxUnreachable allows 0"]);
     world.settle();

@@ -58,11 +58,15 @@ fn p3_a_node_that_joins_takes_up_room_as_does_each_that_is_updated_before_its_po
 fn p3_a_node_that_joins_and_gets_no_pod_takes_up_room_too() {
     let mut world = sliding();
     world.run(5);
-    world.refuse("create Pod csi/agent-v2-", Cause::Denied, "exceeded quota");
+    world.refuse("create Pod csi/agent-v", Cause::Denied, "exceeded quota");
     world.add_node("joined");
     assert_eq!(
         world.run(30),
-        ["delete Pod csi/agent-v1-n2", "delete Pod csi/agent-v1-n3"]
+        [
+            "apply DaemonSet csi/agent",
+            "delete Pod csi/agent-v1-n2",
+            "delete Pod csi/agent-v1-n3"
+        ]
     );
     world.assert_says(&["3 of 10 nodes have no pod"]);
 }
@@ -127,4 +131,17 @@ fn a_large_batch_waits_until_a_tenth_of_it_is_free() {
         world.run(30);
         assert_eq!(world.reached("agent:v2").len(), reached, "{hangs}");
     }
+}
+
+#[test]
+fn the_batch_slides_for_a_daemon_set_that_is_not_for_all_nodes() {
+    let release = |tag| agent(tag).set_pod(AGENT, "/nodeSelector/pool", "gpu");
+    let mut world = World::new(7);
+    (1..=5).for_each(|it| world.label_node(&format!("n{it}"), "pool", "gpu"));
+    world.upgrade(&release("v1"));
+    // The third node is between two pods for good, and the second has made room.
+    world.refuse("create Pod csi/agent-v2-n3", Cause::Denied, "no");
+    world.release_with(&release("v2"), json!({"nodes": {"canary": 1, "batch": 2}}));
+    world.run(20);
+    assert_eq!(world.reached("agent:v2"), ["n1", "n2", "n4"]);
 }

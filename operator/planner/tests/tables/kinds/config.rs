@@ -1,9 +1,9 @@
-//! ConfigMaps and Secrets that are edited in place.
+//! ConfigMaps and Secrets that a release edits.
 
 use crate::world::prelude::*;
 
 #[test]
-fn config_that_is_edited_in_place_restarts_its_users_as_a_rollout() {
+fn p3_edited_config_restarts_its_users_with_a_copy_and_the_original_changes_last() {
     let sources = json!([{"secretRef": {"name": "login"}}]);
     let with_secret = |value| {
         (v1().with(secret("login", value))).set_pod(AGENT, "/containers/0/envFrom", sources.clone())
@@ -13,14 +13,16 @@ fn config_that_is_edited_in_place_restarts_its_users_as_a_rollout() {
         (with_secret("YQ=="), with_secret("Yg=="), "Secret csi/login"),
     ] {
         let mut world = World::running(2, &first);
+        let mut steps = world.upgrade(&next);
+        steps.retain(|it| !it.contains("DaemonSet"));
+        let (copy, original) = (format!("create {name}-holdfast-*"), format!("apply {name}"));
         assert_eq!(
-            world.upgrade(&next),
+            steps,
             [
-                &format!("apply {name}"),
-                "apply DaemonSet csi/agent",
+                &copy,
                 "delete Pod csi/agent-v1-n1",
                 "delete Pod csi/agent-v1-n2",
-                "apply DaemonSet csi/agent",
+                &original
             ]
         );
         assert_eq!(world.most_unserved("agent"), 1);
@@ -47,9 +49,10 @@ fn p7_a_new_label_on_config_restarts_nothing_even_after_an_edit() {
 
 #[test]
 fn p8_a_rollback_restarts_an_old_pod_that_started_a_container_with_the_bad_config() {
-    let mut world = World::running(3, &v1());
+    let reading = |tag| agent(tag).with(role("agent", "configmaps"));
+    let mut world = World::running(3, &reading("v1"));
     world.pods("agent v2", Pods::Crash);
-    world.release(&agent("v2").with(config_map("config", "bad")));
+    world.release(&reading("v2").with(config_map("config", "bad")));
     world.run(3);
     world.pods("agent v1 n3", Pods::RestartOnceAfter(1));
     let mut steps = world.settle();
@@ -58,4 +61,118 @@ fn p8_a_rollback_restarts_an_old_pod_that_started_a_container_with_the_bad_confi
         steps,
         ["delete Pod csi/agent-v2-n1", "delete Pod csi/agent-v1-n3"]
     );
+}
+
+/// The value that each of a workload's pods would read now.
+fn values(world: &World, workload: &str) -> Vec<String> {
+    let mut pods = world.all(Kind::Pod);
+    pods.retain(|it| it.body["metadata"]["labels"]["app"] == workload);
+    pods.sort_by_key(|it| it.body.text("/spec/nodeName").to_owned());
+    let names = pods.iter().map(|it| {
+        it.body
+            .text("/spec/containers/0/envFrom/0/configMapRef/name")
+    });
+    names
+        .map(|name| {
+            world
+                .get(&format!("ConfigMap csi/{name}"), "/data/key")
+                .text("")
+                .into()
+        })
+        .collect()
+}
+
+#[test]
+fn p3_a_bad_value_reaches_only_the_canary_and_leaves_with_it() {
+    let mut world = World::running(3, &v1());
+    world.release_with(
+        &v1().with(config_map("config", "bad")),
+        json!({"nodes": {"promotion": "Manual"}}),
+    );
+    world.settle();
+    world.add_node("n4");
+    world.delete(CONFIG);
+    world.run(5);
+    assert_eq!(values(&world, "agent"), ["bad", "a", "a", "a"]);
+    world.upgrade(&v1());
+    assert_eq!(
+        (values(&world, "agent"), world.all(Kind::ConfigMap).len()),
+        (vec!["a".into(); 4], 1)
+    );
+    assert_eq!(world.times_of("delete Pod csi/agent").len(), 2);
+}
+
+#[test]
+fn p7_pods_keep_their_copy_until_their_next_upgrade() {
+    let edited = |value| {
+        v1().reading(CONTROLLER, "config")
+            .with(config_map("config", value))
+    };
+    let mut world = World::running(2, &edited("a"));
+    world.upgrade(&edited("b"));
+    world.upgrade(&edited("c"));
+    assert_eq!(
+        (
+            world.all(Kind::ConfigMap).len(),
+            world.get(CONFIG, "/data/key")
+        ),
+        (2, &json!("c"))
+    );
+
+    let pods = world.uids("controller");
+    world.create_installation();
+    world.upgrade(&edited("c"));
+    world.upgrade(&edited("c").tagged(AGENT, "v2"));
+    assert_eq!(
+        (world.uids("controller"), world.all(Kind::ConfigMap).len()),
+        (pods, 2)
+    );
+    world.upgrade(&edited("c").tagged(AGENT, "v2").tagged(CONTROLLER, "v2"));
+    assert_eq!(world.all(Kind::ConfigMap).len(), 1);
+    assert_eq!(
+        [values(&world, "agent"), values(&world, "controller")].concat(),
+        ["c"; 3]
+    );
+}
+
+#[test]
+fn p2_the_original_stays_as_it_is_for_an_old_pod_on_a_node_that_is_down() {
+    let mut world = World::running(3, &v1());
+    world.take_down("n3");
+    let edited = v1().with(config_map("config", "b"));
+    world.upgrade(&edited);
+    world.upgrade(&edited.clone().tagged(AGENT, "v3"));
+    assert_eq!(values(&world, "agent"), ["b", "b", "a"]);
+    world.bring_back("n3");
+    world.upgrade(&edited.tagged(AGENT, "v3"));
+    assert_eq!(
+        (values(&world, "agent"), world.get(CONFIG, "/data/key")),
+        (vec!["b".into(); 3], &json!("b"))
+    );
+}
+
+#[test]
+fn p8_config_is_edited_in_place_where_a_copy_would_not_do() {
+    let sources = json!([{"configMapRef": {"name": "config"}}]);
+    let edited = v1().with(config_map("config", "b"));
+    let with_job = edited
+        .clone()
+        .with(job("v1"))
+        .set_pod(JOB, "/containers/0/envFrom", sources);
+    for (next, is_added_to) in [
+        (edited.clone().with(role("agent", "configmaps")), false),
+        (with_job, false),
+        (edited, true),
+    ] {
+        let mut world = World::running(1, &v1());
+        if is_added_to {
+            world.patch(CONFIG, json!({"data": {"theirs": "x"}}));
+        }
+        let steps = world.upgrade(&next);
+        assert!(
+            steps.iter().all(|it| !it.contains("config-holdfast")),
+            "{steps:?}"
+        );
+        assert!(steps.contains(&"delete Pod csi/agent-v1-n1".into()));
+    }
 }

@@ -115,3 +115,46 @@ fn p5_a_pod_with_a_dead_token_and_no_controller_is_left_alone() {
         ]
     );
 }
+
+#[test]
+fn p2_a_role_that_changes_between_rules_and_aggregation_has_its_old_rights_copied_first() {
+    let mut aggregated = role("agent", "nodes");
+    aggregated.unset("/rules");
+    aggregated["aggregationRule"] = json!({"clusterRoleSelectors": [{"matchLabels": {"a": "b"}}]});
+    let (plain, aggregated) = (role("agent", "nodes"), aggregated);
+    for (old, new, field) in [
+        (&plain, &aggregated, "/rules"),
+        (&aggregated, &plain, "/aggregationRule"),
+    ] {
+        let mut world = World::running(2, &v1().with(old.clone()));
+        let next = agent("v2").with(new.clone());
+        world.release(&next);
+        let steps = world.run_until_it_says("must stay up");
+        assert_eq!(
+            steps[..3],
+            [
+                "create ClusterRole agent-holdfast-*",
+                "create ClusterRoleBinding agent-holdfast-*",
+                "apply ClusterRole agent"
+            ]
+        );
+        let (roles, bindings) = (
+            world.all(Kind::ClusterRole),
+            world.all(Kind::ClusterRoleBinding),
+        );
+        assert_eq!(roles[1].body.at(field), old.at(field));
+        assert_eq!(
+            bindings[1].body.text("/roleRef/name"),
+            roles[1].live.key.name
+        );
+        assert_eq!(bindings[1].body["subjects"], bindings[0].body["subjects"]);
+        world.upgrade(&next);
+        assert_eq!(
+            (
+                world.all(Kind::ClusterRole).len(),
+                world.all(Kind::ClusterRoleBinding).len()
+            ),
+            (1, 1)
+        );
+    }
+}

@@ -9,7 +9,11 @@ fn crashing(upgrade: Value) -> World {
     world.release_with(&agent("v2"), upgrade);
     assert_eq!(
         world.run(5),
-        ["apply DaemonSet csi/agent", "delete Pod csi/agent-v1-n1"]
+        [
+            "apply DaemonSet csi/agent",
+            "delete Pod csi/agent-v1-n1",
+            "apply DaemonSet csi/agent",
+        ]
     );
     world
 }

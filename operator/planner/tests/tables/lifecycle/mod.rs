@@ -10,3 +10,4 @@ mod sources;
 mod suspend;
 mod upgrade;
 mod way_back;
+mod windows;

@@ -2,6 +2,8 @@
 
 use holdfast_planner::Blocker;
 
+use holdfast_planner::model::digest::Digest;
+
 use crate::world::prelude::*;
 
 fn hook(event: &str) -> Value {
@@ -127,4 +129,28 @@ fn p6_a_rollback_does_not_run_a_delete_hook_that_an_older_operator_stored() {
     let steps = world.settle();
     world.assert_state("Stalled", "RolledBack");
     assert!(steps.iter().all(|step| !step.contains(JOB)), "{steps:?}");
+}
+
+#[test]
+fn p7_a_tag_that_has_moved_starts_no_upgrade_until_something_else_changes() {
+    let changes: [fn(&mut World); 3] = [
+        World::retry,
+        |world| world.set_spec(json!({"images": [{"name": "a", "newTag": "b"}]})),
+        |world| world.notes.pinned = Some(Digest::of(&"another source has changed")),
+    ];
+    for change in changes {
+        let mut world = World::new(1);
+        world.notes.pinned = Some(Digest::of(&()));
+        world.upgrade(&v1());
+        world.restart_operator();
+        world.set_spec(json!({"upgrade": {"timeout": "5m"}}));
+        assert_eq!(world.upgrade(&agent("v2")), NOTHING);
+        world.assert_says(&["other content than for revision 1"]);
+        change(&mut world);
+        world.upgrade(&agent("v2"));
+        assert_eq!(
+            (world.tags("agent"), world.message()),
+            (vec!["v2".into()], "revision 2 is running")
+        );
+    }
 }

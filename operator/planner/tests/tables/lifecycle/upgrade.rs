@@ -15,6 +15,9 @@ fn an_upgrade_expands_rolls_the_controller_then_the_nodes_and_prunes_last() {
             "apply Deployment csi/controller",
             "apply DaemonSet csi/agent",
             "delete Pod csi/agent-v1-n1",
+            // The proven template stands during the soak.
+            "apply DaemonSet csi/agent",
+            "apply DaemonSet csi/agent",
             "delete Pod csi/agent-v1-n2",
             "apply DaemonSet csi/agent",
             "apply ClusterRole agent",

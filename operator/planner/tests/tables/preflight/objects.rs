@@ -18,8 +18,7 @@ fn p3_every_finding_is_reported_together_before_the_first_write() {
         ))
         .with(config_map("banned", "a"))
         .with(service("harmless"));
-    world.release(&bad);
-
+    world.release_with(&bad, json!({"replace": "Never"}));
     assert_eq!(world.run(30), NOTHING);
     world.assert_state("Stalled", "PreflightFailed");
     world.assert_says(&[
@@ -27,7 +26,7 @@ fn p3_every_finding_is_reported_together_before_the_first_write() {
         "house rules",
         "controller:typo",
         "does not serve PodDisruptionBudget in policy/v1beta1",
-        "upgrade.replace: Always",
+        "upgrade.replace: Safe",
         "version v1alpha1 is dropped",
     ]);
     assert_eq!(world.status()["target"]["number"], 1);

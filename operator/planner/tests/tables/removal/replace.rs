@@ -32,8 +32,8 @@ fn each_kind_is_replaced_only_from_the_policy_that_allows_it() {
         (recreated, "Deployment", selector, "Safe"),
         (store(1), "StatefulSet", "/spec/serviceName", "Safe"),
         (store(2), "StatefulSet", "/spec/serviceName", "Always"),
-        (tiered("Deployment"), "Deployment", selector, "Always"),
-        (tiered("DaemonSet"), "DaemonSet", selector, "Always"),
+        (tiered("Deployment"), "Deployment", selector, "Safe"),
+        (tiered("DaemonSet"), "DaemonSet", selector, "Safe"),
         (service("api"), "Service", "/spec/clusterIP", "Always"),
     ] {
         let (name, first) = (name_of(&object), v1().with(object));
@@ -108,10 +108,11 @@ fn p4_an_object_that_was_deleted_to_be_replaced_is_created_with_no_source_or_mem
 }
 
 #[test]
-fn a_renamed_daemon_set_needs_always_and_never_runs_beside_the_old_one() {
+fn an_unlike_daemon_set_in_the_place_of_another_needs_always_and_never_runs_beside_it() {
     let renamed = v1()
         .without(AGENT)
-        .with(workload("DaemonSet", "node", "v2"));
+        .with(workload("DaemonSet", "node", "v2"))
+        .set_pod("DaemonSet csi/node", "/containers/0/name", "other");
     let mut world = World::running(2, &v1());
     world.release(&renamed);
     assert_eq!(world.run(10), NOTHING);

@@ -140,7 +140,12 @@ impl World {
         serving.retain(is_serving);
         for daemon_set in self.all(Kind::DaemonSet) {
             let name = &daemon_set.live.key.name;
-            let own = (serving.iter()).filter(|it| it.body.text("/metadata/labels/app") == name);
+            let selector = daemon_set.body.strings("/spec/selector/matchLabels");
+            let own = (serving.iter()).filter(|it| {
+                selector
+                    .iter()
+                    .all(|(key, value)| it.body["metadata"]["labels"][key] == *value)
+            });
             let now = BTreeSet::from_iter(own.map(|it| it.body.text("/spec/nodeName").to_owned()));
             let (mut served, most) = self.history.outages.remove(name).unwrap_or_default();
             served.retain(|node| self.is_up(node));

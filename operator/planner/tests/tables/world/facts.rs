@@ -175,6 +175,10 @@ impl Facts for World {
         Ok(!self.answers.replica_is_outdated)
     }
 
+    fn own_pod(&self) -> Option<ObjectKey> {
+        Some(Kind::Pod.key("csi", "holdfast-n1"))
+    }
+
     fn peer(&self, name: &str) -> Option<Arc<Stored>> {
         let peer = self.objects.get(&Kind::Installation.key("", name))?;
         peer.live.installation().cloned()

@@ -5,7 +5,7 @@ use holdfast_planner::{
     FullObject,
     model::{
         digest::Digest,
-        object::{Kind, json::Json},
+        object::{Kind, ObjectKey, json::Json},
     },
 };
 use serde_json::{Value, json};
@@ -50,11 +50,65 @@ fn node_of(pod: &FullObject) -> &str {
 }
 
 impl World {
+    /// A Deployment's pods stay those of their ReplicaSet.
+    pub(super) fn orphan_dependents(&mut self, owner: &ObjectKey) {
+        let uid = self.objects[owner].live.uid.clone();
+        for it in Vec::from_iter(self.objects.values().cloned()) {
+            let first = it.body.at("/metadata/ownerReferences/0");
+            if first["uid"] == uid {
+                self.set(&it.live.key, "/metadata/ownerReferences", json!([]));
+            }
+            if it.body.text(MAKER) == uid {
+                self.set(
+                    &it.live.key,
+                    MAKER,
+                    if first["uid"] == uid {
+                        json!("")
+                    } else {
+                        first["uid"].clone()
+                    },
+                );
+            }
+        }
+    }
+
+    /// A workload takes the pods or ReplicaSets that have its labels and no controller.
+    fn adopt_orphans(&mut self, FullObject { live, body }: &FullObject) {
+        let (selector, kind) = (
+            body.strings("/spec/selector/matchLabels"),
+            if live.key.class() == Kind::Deployment {
+                Kind::ReplicaSet
+            } else {
+                Kind::Pod
+            },
+        );
+        for orphan in self.all(kind).iter().filter(|it| *it.body.at(MAKER) == "") {
+            if selector
+                .iter()
+                .all(|(key, value)| orphan.body["metadata"]["labels"][key] == *value)
+            {
+                self.set(
+                    &orphan.live.key,
+                    "/metadata/ownerReferences",
+                    json!([live.as_owner(true)]),
+                );
+                self.set(&orphan.live.key, "/revision", json!(0));
+                let pods = self
+                    .all(Kind::Pod)
+                    .into_iter()
+                    .filter(|it| it.body.text(MAKER) == orphan.live.uid);
+                pods.chain([orphan.clone()])
+                    .for_each(|it| self.set(&it.live.key, MAKER, json!(live.uid)));
+            }
+        }
+    }
+
     pub(super) fn run_workload(
         &mut self,
         object: FullObject,
         run: fn(&mut Self, &Workload) -> Value,
     ) -> Value {
+        self.adopt_orphans(&object);
         let FullObject { live, body } = &object;
         let hash = Digest::of(body.at("/spec/template")).short();
         let (kind, at) = match live.key.class() {
@@ -63,11 +117,13 @@ impl World {
         };
         let key = kind.key(&live.key.namespace, &format!("{}-{hash}", live.key.name));
         let known = self.objects.get(&key);
-        if known.is_none_or(|it| it.body["revision"] != body["metadata"]["generation"]) {
+        if known.is_none_or(|it| {
+            it.body["revision"] != body["metadata"]["generation"] || it.body.text(MAKER) != live.uid
+        }) {
             let mut template = json!({"apiVersion": "apps/v1", "kind": key.kind, "metadata": {
                 "namespace": key.namespace,
                 "name": key.name,
-                "labels": body.at("/spec/selector/matchLabels"),
+                "labels": body.at("/spec/template/metadata/labels"),
                 "ownerReferences": [live.as_owner(true)],
             }});
             template.set("/revision", body.count("/metadata/generation"));

@@ -101,7 +101,14 @@ impl World {
                 merge(&mut old, patch);
                 old
             }
+            Action::Evict(_) => {
+                self.begin_deletion(key);
+                return None;
+            }
             Action::Delete(cascade, _) => {
+                if *cascade == Cascade::Orphan {
+                    self.orphan_dependents(key);
+                }
                 if *cascade == Cascade::Foreground {
                     self.set(key, "/metadata/finalizers", json!([FOREGROUND]));
                 }

@@ -10,10 +10,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::metadata::{Conditions, Metadata};
-use crate::model::object::{
-    ObjectKey,
-    lenient::{self, time},
-    references,
+use crate::model::{
+    labels,
+    object::{
+        ObjectKey,
+        lenient::{self, time},
+        references,
+    },
 };
 use container::ContainerStatus;
 use spec::Spec;
@@ -32,6 +35,10 @@ pub struct Pod {
     pub has_token: bool,
     /// Whether it has an extended resource of its node.
     pub has_devices: bool,
+    /// Whether it has an `emptyDir`.
+    pub has_local_data: bool,
+    /// Whether its owner has said that it may be evicted, whatever that loses.
+    pub is_safe_to_evict: bool,
     /// The seconds in which its probes notice a fault.
     pub probe_seconds: usize,
     /// When the kubelet took it on, at the earliest.
@@ -146,6 +153,8 @@ impl Pod {
             uses: references::used_by_pod(meta.namespace, &pod["spec"]),
             has_token: spec.has_token(),
             has_devices: spec.has_devices(),
+            has_local_data: spec.has_local_data(),
+            is_safe_to_evict: meta.annotations.get(labels::SAFE_TO_EVICT) == Some(&"true"),
             probe_seconds: spec.probe_seconds(),
             // The offset comes out too large if the last write had no new time in it.
             started: started.map(|time| time.min(shifted(time))),

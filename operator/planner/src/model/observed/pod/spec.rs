@@ -1,4 +1,4 @@
-//! What a pod's spec says of its node, its sidecars, its probes, its devices and its token.
+//! What a pod's spec says of its node, its sidecars, its probes, its devices and its volumes.
 
 use std::collections::BTreeMap;
 
@@ -29,6 +29,10 @@ impl<'a> Spec<'a> {
 
     pub fn is_sidecar(&self, name: &str) -> bool {
         (self.init_containers.iter()).any(|it| it.name == name && it.restart_policy == "Always")
+    }
+
+    pub fn has_local_data(&self) -> bool {
+        self.volumes.iter().any(|it| it.empty_dir.is_some())
     }
 
     pub fn has_devices(&self) -> bool {
@@ -97,8 +101,10 @@ struct InitContainer<'a> {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Volume {
     projected: Projected,
+    empty_dir: Option<Present>,
 }
 
 #[derive(Deserialize)]

@@ -1,0 +1,99 @@
+//! A node's agent is only stopped when its users have left, and an upgrade only goes on in a window.
+
+use std::collections::BTreeSet;
+
+use holdfast_planner::model::object::{ObjectKey, json::Json};
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    Arrival, Verdict,
+    outages::{Outages, Place, works},
+};
+use crate::simulation::{
+    clock,
+    model::{
+        objects::{installation, node_of, uid},
+        store::{Change, Store},
+    },
+};
+
+/// A run begins at 08:00.
+pub const WINDOWS: [(&str, &str); 3] = [("08:00", "08:01"), ("08:03", "08:05"), ("08:07", "12:00")];
+/// A write follows the status that announces it, which may be as late as any request.
+const ANNOUNCING: SignedDuration = SignedDuration::from_secs(70);
+
+#[derive(Default)]
+pub struct Turns {
+    /// The agents that took the place of one that someone else stopped. Their users have had their outage.
+    refills: BTreeSet<String>,
+}
+
+impl Turns {
+    pub fn note_pods(&mut self, outages: &Outages, changes: &[Change]) {
+        let created = changes
+            .iter()
+            .filter(|it| it.before.is_none())
+            .filter_map(|it| it.after.as_deref());
+        let refills = created.filter(|pod| {
+            outages
+                .excused()
+                .any(|it| Place::of(pod).as_ref() == Some(it))
+        });
+        self.refills.extend(refills.map(|it| uid(it).into()));
+    }
+
+    pub fn check(&self, store: &Store, arrival: &Arrival, change: &Change) -> Verdict {
+        let (Ok(stored), Some(before)) = (store.get(&installation()), &change.before) else {
+            return Ok(());
+        };
+        let sent = clock::now() - arrival.delay;
+        let is_upgrade = !stored["status"]["current"].is_null()
+            && stored["status"]["failure"].is_null()
+            && stored.count("/status/target/number") > stored.count("/status/current/number");
+        let is_closed = is_upgrade
+            && !stored.at("/spec/upgrade/windows").is_null()
+            && !is_open(sent)
+            && !is_open(sent - ANNOUNCING);
+        if is_closed
+            && change.key == installation()
+            && before["status"]["target"].is_null()
+            && change.alters("/status/target")
+        {
+            return Err("an upgrade has begun outside the windows".into());
+        }
+        let is_turn = change.deletes()
+            && Place::of(before).is_some_and(|it| it.node().is_some())
+            && works(store, before);
+        if !is_turn || self.refills.contains(uid(before)) && is_upgrade {
+            return Ok(());
+        }
+        let node = node_of(before);
+        let was_there = |created: &str| {
+            created
+                .parse()
+                .is_ok_and(|it: Timestamp| it + SignedDuration::from_secs(1) < sent)
+        };
+        match store
+            .users()
+            .iter()
+            .find(|it| node_of(it) == node && was_there(it.text("/metadata/creationTimestamp")))
+        {
+            Some(user) => Err(format!(
+                "{} is stopped under {}",
+                change.key,
+                ObjectKey::of(user)
+            )),
+            None if is_closed && stored.at("/spec/upgrade/nodes/drain").is_null() => {
+                Err(format!("{node} has had its turn outside the windows"))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+fn is_open(time: Timestamp) -> bool {
+    let time = time.strftime("%H:%M").to_string();
+    WINDOWS
+        .iter()
+        .any(|(from, to)| (*from..*to).contains(&time.as_str()))
+}
