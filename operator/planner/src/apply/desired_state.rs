@@ -70,11 +70,11 @@ pub fn of(ctx: &Context, goal: &Revision) -> DesiredState {
         for bridge in rbac::role_bridges(manifest, &rights) {
             add(ctx.desired(goal, &bridge), Stage::Accounts, false);
         }
-        add(
-            widened(ctx, ctx.desired(goal, manifest), &rights, &schemas),
-            Stage::of(kind),
-            false,
-        );
+        let mut desired = widened(ctx, ctx.desired(goal, manifest), &rights, &schemas);
+        if kind == Kind::Job {
+            desired = config::for_one_run(goal, desired, ctx.live_at(goal, manifest).as_deref());
+        }
+        add(desired, Stage::of(kind), false);
         for bridge in bridges(manifest, &rights) {
             // A stage early, so that it is there before the binding is replaced.
             add(ctx.desired(goal, &bridge), Stage::Roles, false);

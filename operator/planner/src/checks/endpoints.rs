@@ -8,14 +8,15 @@ use serde_json::Value;
 
 use super::{failing_at, is_on, name_of, not_passed};
 use crate::{
-    Fact, ListWatch, all,
+    Blocker, Fact, ListWatch, all,
     context::{Context, Step},
     health::start_limit,
     model::{
         blocker::CheckState,
         object::{Kind, Manifest, ObjectKey, json::Json, references},
+        observed::Summary,
         revision::Revision,
-        time::later,
+        time::{duration, later},
     },
 };
 
@@ -192,4 +193,30 @@ pub fn holding_nodes(ctx: &Context, goal: &Revision) -> Fact<Option<Step>> {
         .flatten()
         .next()
         .map(|what| not_passed(&name_of(Endpoints), CheckState::Pending, what)))
+}
+
+/// An aggregated API may be down while its pods are Ready. That is only a note at first, as it takes a moment to
+/// come up and flaps with each restart.
+pub fn overdue_apis(ctx: &Context, goal: &Revision) -> Step {
+    let lives = goal
+        .objects
+        .keys()
+        .filter(|it| it.class() == Kind::APIService)
+        .filter_map(|it| ctx.live(it));
+    let steps = lives.filter_map(|live| {
+        let Summary::Link {
+            complaint: Some(why),
+            turned: Some(since),
+            ..
+        } = &live.summary
+        else {
+            return None;
+        };
+        let due = later(*since, duration(ctx.spec.upgrade.timeout));
+        Some(match ctx.now < due {
+            true => Step::wake_at(due),
+            false => Step::blocked(Blocker::failed(&live.key, why)),
+        })
+    });
+    steps.collect()
 }

@@ -31,6 +31,9 @@ pub fn of_release(ctx: &Context, goal: &Revision, is_rolled_out: bool) -> Fact<S
         return Ok(Step::none());
     }
     let mut step = endpoints::check(ctx, goal)?;
+    if ctx.status.rollout.is_none() {
+        step += endpoints::overdue_apis(ctx, goal);
+    }
     if is_rolled_out || ctx.status.rollout.is_none() {
         step += object::check(ctx, goal)?;
         if ctx.status.rollout.is_some() && step.blockers.is_empty() {

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     Age, Fact, ListWatch, all,
-    context::{Context, Step},
+    context::{Context, Step, Update},
     health::{Read, before},
     model::{
         blocker::CheckState,
@@ -144,25 +144,29 @@ pub fn after(ctx: &Context, node: &Updated, record: &NodeRecord) -> Fact<Step> {
         neighbours(subject, &pods)
             .filter(|it| record.neighbours.contains(&it.id()) && it.is_down(ctx, began)),
     );
+    let (mut elsewhere, own) = (
+        Elsewhere::default(),
+        all(down.iter().map(|it| users::is_user(ctx, subject, it.pod)))?,
+    );
+    let users = BTreeSet::from_iter(
+        down.iter()
+            .zip(own)
+            .filter(|(_, uses)| *uses)
+            .map(|(it, _)| it.id()),
+    );
     if owners(&down).len() >= OWNERS {
-        let elsewhere = down_elsewhere(ctx, node, began, &down)?;
-        down.retain(|it| !elsewhere.contains(&it.owner()));
+        elsewhere = down_elsewhere(ctx, node, began, &down)?;
+        let mut anothers = all(down.iter().map(|it| users::is_anothers(ctx, it.pod)))?.into_iter();
+        down.retain(|it| {
+            (anothers.next() != Some(true) || users.contains(&it.id()))
+                && !elsewhere.owners.contains(&it.owner())
+        });
     }
     if owners(&down).len() < OWNERS {
-        // A canary is watched for as long as its neighbours' probes take to notice.
-        let noticed = later(
-            node.up_since,
-            (SignedDuration::from_secs(record.probe_seconds) + REPORT).min(half),
+        let staying = Vec::from_iter(
+            neighbours(subject, &pods).filter(|it| record.neighbours.contains(&it.id())),
         );
-        let is_early = node.soak_ends.is_some() && ctx.now < noticed;
-        let what = format!(
-            "the other pods on node {} must stay Ready until {noticed}",
-            record.name
-        );
-        return Ok(match is_early && node.has_soaked(ctx) {
-            true => not_passed(&name, CheckState::Pending, what).and(Step::wake_at(noticed)),
-            false => Step::none(),
-        });
+        return Ok(watch(ctx, node, record, owners(&staying).len() >= OWNERS));
     }
 
     let mut times = Vec::from_iter(down.iter().map(|it| {
@@ -186,14 +190,16 @@ pub fn after(ctx: &Context, node: &Updated, record: &NodeRecord) -> Fact<Step> {
         return Ok(not_passed(&name, CheckState::Pending, what)
             .and(Step::wake_at(recovered.fold(deadline, Timestamp::min))));
     }
-    let uses = all(down.iter().map(|it| users::is_user(ctx, subject, it.pod)))?;
-    let others = down
-        .iter()
-        .zip(uses)
-        .filter(|(_, uses)| !uses)
-        .map(|(it, _)| it);
+    let others = down.iter().filter(|it| !users.contains(&it.id()));
     Ok(match owners(others).len() >= OWNERS {
-        true => not_passed(&name, CheckState::Failed, what),
+        true => match elsewhere.outage {
+            Some(other) => not_passed(
+                &name,
+                CheckState::Unavailable,
+                format!("{what}, but so are pods on node {other}, which has not been updated"),
+            ),
+            None => not_passed(&name, CheckState::Failed, what),
+        },
         false => not_passed(
             &name,
             CheckState::Halts,
@@ -205,13 +211,47 @@ pub fn after(ctx: &Context, node: &Updated, record: &NodeRecord) -> Fact<Step> {
     })
 }
 
-/// Those owners of `down` whose trouble is not this node's alone.
+/// A canary is watched for as long as its neighbours' probes take to notice. So are the nodes after it, until one
+/// with neighbours has passed in this attempt.
+fn watch(ctx: &Context, node: &Updated, record: &NodeRecord, has_neighbours: bool) -> Step {
+    let (subject, name) = (&node.subject, name_of(Neighbours));
+    let run = format!("{name}/{}", record.daemon_set);
+    let is_watched =
+        node.soak_ends.is_some() || ctx.soaks() && !ctx.status.ledger.checks.passed.contains(&run);
+    if !is_watched || !node.has_soaked(ctx) {
+        return Step::none();
+    }
+    let noticed = later(
+        node.up_since,
+        (SignedDuration::from_secs(record.probe_seconds) + REPORT)
+            .min(subject.start_limit(ctx) / 2),
+    );
+    if ctx.now < noticed {
+        let what = format!(
+            "the other pods on node {} must stay Ready until {noticed}",
+            record.name
+        );
+        return not_passed(&name, CheckState::Pending, what).and(Step::wake_at(noticed));
+    }
+    let has_shown = has_neighbours && ctx.is_fresh(subject.pod.live.created);
+    Step::from_iter(has_shown.then_some(Update::CheckPassed(run)))
+}
+
+/// The trouble on nodes that have not been touched.
+#[derive(Default)]
+struct Elsewhere {
+    /// The owners whose pods are down there too.
+    owners: BTreeSet<String>,
+    /// A node on which several owners' pods are.
+    outage: Option<String>,
+}
+
 fn down_elsewhere(
     ctx: &Context,
     node: &Updated,
     began: Timestamp,
     down: &[Neighbour],
-) -> Fact<BTreeSet<String>> {
+) -> Fact<Elsewhere> {
     let is_down = |it: &Neighbour| {
         it.live.created < began && it.pod.up_since.is_none() && it.pod.turned >= Some(began)
     };
@@ -236,21 +276,22 @@ fn down_elsewhere(
     let siblings = all(BTreeSet::from_iter(siblings)
         .iter()
         .map(|it| ctx.facts.watch(it)));
-    let mut elsewhere = BTreeSet::new();
-    for pods in on_nodes? {
+    let mut elsewhere = Elsewhere::default();
+    for (name, pods) in node.untouched.iter().zip(on_nodes?) {
         let there = owners(&Vec::from_iter(
             neighbours(&node.subject, &pods).filter(is_down),
         ));
-        elsewhere.extend(if there.len() >= OWNERS {
-            owners(down)
-        } else {
-            there
-        });
+        if there.len() >= OWNERS {
+            elsewhere.outage = Some(name.to_string());
+        }
+        elsewhere.owners.extend(there);
     }
     for pods in siblings? {
         let untouched = neighbours(&node.subject, &pods)
             .filter(|it| node.untouched.contains(it.pod.node.as_str()));
-        elsewhere.extend(untouched.filter(is_down).map(Neighbour::owner));
+        elsewhere
+            .owners
+            .extend(untouched.filter(is_down).map(Neighbour::owner));
     }
     Ok(elsewhere)
 }

@@ -116,9 +116,10 @@ impl<'a> Compiled<'a> {
         }
     }
 
-    fn judge(&self, ctx: &Context, live: &Live) -> Fact<Option<(CheckState, String)>> {
+    /// What has no state is only worth a warning.
+    fn judge(&self, ctx: &Context, live: &Live) -> Fact<Option<(Option<CheckState>, String)>> {
         if live.summary == Summary::Custom(ResourceState::Outdated) {
-            return Ok(Some((CheckState::Pending, OUTDATED.into())));
+            return Ok(Some((Some(CheckState::Pending), OUTDATED.into())));
         }
         let body = ctx.body_of(live)?;
         // A failure from before this rollout may be just what it is to fix.
@@ -129,15 +130,18 @@ impl<'a> Compiled<'a> {
                 evaluate(&self.healthy, &body),
             ) {
                 (Some(Ok(true)), _) if is_news => {
-                    Some((CheckState::Failed, "`failed` is true".into()))
+                    Some((Some(CheckState::Failed), "`failed` is true".into()))
                 }
-                (Some(Ok(true)), _) => Some((CheckState::Pending, "`failed` is still true".into())),
+                (Some(Ok(true)), _) => {
+                    Some((Some(CheckState::Pending), "`failed` is still true".into()))
+                }
                 (Some(Err(why)), _) if !matches!(why, Undecided::NoField(_)) => {
-                    Some((CheckState::Unavailable, why.explain("failed")))
+                    Some((Some(CheckState::Unavailable), why.explain("failed")))
                 }
+                (Some(Err(why)), Ok(true)) => Some((None, why.explain("failed"))),
                 (_, Ok(true)) => None,
-                (_, Ok(false)) => Some((CheckState::Pending, "`healthy` is false".into())),
-                (_, Err(why)) => Some((CheckState::Unavailable, why.explain("healthy"))),
+                (_, Ok(false)) => Some((Some(CheckState::Pending), "`healthy` is false".into())),
+                (_, Err(why)) => Some((Some(CheckState::Unavailable), why.explain("healthy"))),
             },
         )
     }
@@ -172,10 +176,11 @@ pub fn unhealthy<'a>(ctx: &Context, goal: &'a Revision) -> Fact<Vec<(Option<&'a 
             if let Some(live) = ctx.live(&manifest.key)
                 && let Some((state, what)) = compiled.judge(ctx, &live)?
             {
-                steps.push((
-                    Some(*manifest),
-                    not_passed(name, state, format!("{}: {what}", live.key)),
-                ));
+                let what = format!("{}: {what}", live.key);
+                steps.push(match state {
+                    Some(state) => (Some(*manifest), not_passed(name, state, what)),
+                    None => (None, Step::warning(format!("check {name}: {what}"))),
+                });
             }
         }
     }

@@ -77,7 +77,7 @@ pub fn check(
         .prometheus(&query, Age::While(interval.to_string()))?
     {
         Ok(values) if values.is_empty() => Err(format!(
-            "the query has no result{place}; if that is as it should be, add `or vector(0)`"
+            "the query has no result{place}; check its names, and only if there may be none, add `or vector(0)`"
         )),
         Ok(values) if values.iter().any(|it| it.is_nan()) => {
             Err(format!("the query gives NaN{place}"))

@@ -29,6 +29,37 @@ pub fn is_user(ctx: &Context, agent: &Subject, pod: &Pod) -> Fact<bool> {
     {
         return Ok(false);
     }
+    let drivers = drivers_of(ctx, pod)?;
+    Ok(!agent
+        .proven(ctx, |revision, it| {
+            csi_driver::served_by(revision, it, &drivers)
+        })
+        .is_empty())
+}
+
+/// Whether a pod uses an agent that another Installation is restarting on its node.
+pub fn is_anothers(ctx: &Context, pod: &Pod) -> Fact<bool> {
+    let peers = ctx.facts.installations();
+    let others = peers
+        .values()
+        .filter(|it| it.key.name != ctx.name)
+        .filter_map(|it| it.installation());
+    let records = Vec::from_iter(
+        others
+            .flat_map(|it| &it.status.ledger.checks.nodes)
+            .filter(|it| it.name == pod.node),
+    );
+    if records.is_empty() {
+        return Ok(false);
+    }
+    let drivers = drivers_of(ctx, pod)?;
+    Ok(records.iter().any(|record| {
+        pod.has_devices && !record.devices.is_empty()
+            || drivers.iter().any(|it| record.drivers.contains(&it.name))
+    }))
+}
+
+fn drivers_of(ctx: &Context, pod: &Pod) -> Fact<BTreeSet<ObjectKey>> {
     let claims = pod
         .uses
         .iter()
@@ -40,11 +71,7 @@ pub fn is_user(ctx: &Context, agent: &Subject, pod: &Pod) -> Fact<bool> {
     );
     drivers.extend(pod.uses.iter().cloned());
     drivers.retain(|it| it.class() == Kind::CSIDriver);
-    Ok(!agent
-        .proven(ctx, |revision, it| {
-            csi_driver::served_by(revision, it, &drivers)
-        })
-        .is_empty())
+    Ok(drivers)
 }
 
 /// What the volume of a claim names.

@@ -15,7 +15,13 @@ use crate::{
         config_copies::ConfigMark,
         desired::Desired,
         digest::Digest,
-        object::{Kind, Manifest, ObjectKey, json::Json, references},
+        labels,
+        object::{
+            Kind, Manifest, ObjectKey,
+            json::{self, Json},
+            references,
+        },
+        observed::Live,
         revision::Revision,
     },
 };
@@ -143,10 +149,9 @@ fn can_be_copied(
     };
     if wanted.ignored.contains_key(key)
         || stated.values().any(|it| *it == "") && key.class() == Kind::Secret
-        || jobs
-            .chain(wanted.hooks_for(HookEvent::PostUpgrade))
-            .any(|it| uses(it).contains(key))
         || rolled(wanted)
+            .chain(jobs)
+            .chain(wanted.hooks_for(HookEvent::PostUpgrade))
             .filter(|it| uses(it).contains(key))
             .any(needs_the_name)
     {
@@ -173,6 +178,30 @@ fn can_be_copied(
         }))
 }
 
+/// A Job or a hook runs while the originals are held, so it gets the copies too. A Job's template cannot change,
+/// so one that is there keeps what it has.
+pub fn for_one_run(revision: &Revision, desired: Desired, live: Option<&Live>) -> Desired {
+    let (key, used) = (&desired.manifest.key, uses(&desired.manifest));
+    let mut mark = match live.and_then(Live::workload) {
+        Some(job) => ConfigMark::read(
+            &key.namespace,
+            job.config_mark.as_deref().unwrap_or_default(),
+        ),
+        None => ConfigMark::of_all(revision),
+    };
+    mark.copies.retain(|it, _| used.contains(it));
+    let Some(spec) = key.class().pod_spec().filter(|_| !mark.copies.is_empty()) else {
+        return desired;
+    };
+    let annotations = format!("{}/metadata/annotations", spec.trim_end_matches("/spec"));
+    desired.edited(|body| {
+        body.pointer_mut(spec)
+            .into_iter()
+            .for_each(|it| mark.redirect(it));
+        body.set(&json::child(&annotations, labels::CONFIG), mark.to_string());
+    })
+}
+
 /// The originals that have copies, as they stay for as long as an old revision's pods may use them.
 pub fn held(ctx: &Context, goal: &Revision) -> Vec<Desired> {
     let uses_the_original = |revision: &Revision, config: &ObjectKey| {
@@ -183,14 +212,10 @@ pub fn held(ctx: &Context, goal: &Revision) -> Vec<Desired> {
                     .contains_key(config)
         })
     };
-    let copied = BTreeSet::from_iter(
-        goal.config_marks
-            .keys()
-            .flat_map(|it| ConfigMark::of(goal, it).copies.into_keys()),
-    );
+    let copied = ConfigMark::of_all(goal).copies;
     let olds = ctx.olds(Needed::Whole);
     let held = copied
-        .iter()
+        .keys()
         .filter(|key| !uses_the_original(goal, key))
         .filter_map(|key| {
             let new = goal.objects.get(key)?;

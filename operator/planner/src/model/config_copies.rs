@@ -44,6 +44,18 @@ impl ConfigMark {
         )
     }
 
+    /// All the copies that a revision's workloads have.
+    pub fn of_all(revision: &Revision) -> Self {
+        let marks = revision
+            .config_marks
+            .keys()
+            .map(|it| Self::of(revision, it));
+        Self {
+            copies: marks.flat_map(|it| it.copies).collect(),
+            ..Self::default()
+        }
+    }
+
     /// Points a pod spec's volumes and environment at the copies.
     pub fn redirect(&self, spec: &mut Value) {
         for (kind, pointer) in references(spec) {
@@ -103,21 +115,20 @@ pub fn references(spec: &Value) -> Vec<(Kind, String)> {
 
 /// The copies that a revision's workloads use. They have none of the original's labels, by which it may be found.
 pub fn of(revision: &Revision) -> BTreeMap<ObjectKey, Manifest> {
-    let marks = revision
-        .config_marks
-        .keys()
-        .flat_map(|workload| ConfigMark::of(revision, workload).copies);
-    let copies = marks.filter_map(|(key, content)| {
-        let original = revision.objects.get(&key)?.body();
-        let mut body =
-            json!({"metadata": {"namespace": key.namespace, "name": name_of(&key, &content)}});
-        for field in ["apiVersion", "kind", "type", "data", "binaryData"] {
-            original
-                .get(field)
-                .into_iter()
-                .for_each(|it| body[field] = it.clone());
-        }
-        Some(Manifest::new(body))
-    });
+    let copies = ConfigMark::of_all(revision)
+        .copies
+        .into_iter()
+        .filter_map(|(key, content)| {
+            let original = revision.objects.get(&key)?.body();
+            let mut body =
+                json!({"metadata": {"namespace": key.namespace, "name": name_of(&key, &content)}});
+            for field in ["apiVersion", "kind", "type", "data", "binaryData"] {
+                original
+                    .get(field)
+                    .into_iter()
+                    .for_each(|it| body[field] = it.clone());
+            }
+            Some(Manifest::new(body))
+        });
     copies.map(|it| (it.key.clone(), it)).collect()
 }

@@ -121,6 +121,26 @@ fn p8_a_load_balancer_with_no_address_is_named_and_does_not_clear_ready() {
 }
 
 #[test]
+fn p8_an_api_that_stays_unavailable_beside_ready_pods_turns_stalled() {
+    const API: &str = "APIService v1.example.com";
+    let api = json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": {"name": "v1.example.com"}, "spec": {}});
+    let mut world = World::running(1, &v1().with(api));
+    let report = |world: &mut World, status: &str| {
+        let available = json!({"type": "Available", "status": status, "message": "no answer", "lastTransitionTime": world.now.to_string()});
+        world.patch(API, json!({"status": {"conditions": [available]}}));
+    };
+    report(&mut world, "False");
+    world.run(590);
+    world.assert_state("Ready", "Installed");
+    world.run(20);
+    world.assert_state("Stalled", "Degraded");
+    world.assert_says(&[API, "no answer"]);
+    report(&mut world, "True");
+    world.run(1);
+    world.assert_state("Ready", "Installed");
+}
+
+#[test]
 fn characters_that_would_steer_a_terminal_stay_out_of_a_message() {
     let mut world = World::running(1, &v1());
     world.refuse("Service", Cause::Denied, "a\u{202e}b\u{2028}c\u{9b}d\ne");

@@ -1,11 +1,13 @@
 //! One hook's turn: what an earlier run has left makes way, and a Job or a Pod is waited for.
 
+use holdfast_crds::HookEvent;
 use holdfast_crds::HookRun;
 
 use crate::{
     Blocker, Cascade, Fact,
     apply::{desired_state, sync},
     context::{Context, Outcome, Step, Update},
+    kinds::config,
     kinds::job,
     model::{
         desired::Desired,
@@ -48,6 +50,14 @@ pub fn state(live: &Live) -> State {
 
 pub fn labelled(ctx: &Context, revision: &Revision, hook: &Manifest, label: &str) -> Desired {
     let desired = desired_state::widened(ctx, ctx.desired(revision, hook), &[], &[]);
+    // Before an upgrade the copies are not there yet, and a hook sees the old config, as under Helm.
+    let desired = match revision.hooks_for(HookEvent::PostUpgrade).contains(&hook)
+        && !super::come_first(ctx)
+        && ctx.allows().verifies
+    {
+        true => config::for_one_run(revision, desired, None),
+        false => desired,
+    };
     desired.edited(|body| body.set(&json::label(labels::HOOK), label))
 }
 

@@ -100,6 +100,8 @@ pub enum Summary {
     Link {
         uses: BTreeSet<ObjectKey>,
         complaint: Option<String>,
+        /// When an APIService last turned available, or unavailable.
+        turned: Option<Timestamp>,
     },
     Installation(Arc<Stored>),
 }
@@ -314,6 +316,7 @@ impl Summary {
         let classed = |class: Kind, name| Self::Link {
             uses: BTreeSet::from([class.key("", name)]),
             complaint: None,
+            turned: None,
         };
         match kind {
             Kind::Pod => Self::Pod(Box::new(Pod::read(meta, object))),
@@ -332,6 +335,7 @@ impl Summary {
             Kind::PersistentVolume => Self::Link {
                 uses: references::used_by_volume(object),
                 complaint: None,
+                turned: None,
             },
             Kind::CSINode => Self::Link {
                 uses: object
@@ -340,17 +344,20 @@ impl Summary {
                     .map(|it| Kind::CSIDriver.key("", it.text("/name")))
                     .collect(),
                 complaint: None,
+                turned: None,
             },
             Kind::Service => Self::Link {
                 uses: BTreeSet::new(),
                 complaint: (spec().r#type == "LoadBalancer"
                     && status().load_balancer.ingress.is_empty())
                 .then(|| "its load balancer has no address".into()),
+                turned: None,
             },
             _ if kind.is_webhook_or_api_service() => Self::Link {
                 uses: references::called_services(kind, object),
                 complaint: (status().conditions.unmet("Available"))
                     .filter(|_| kind == Kind::APIService),
+                turned: status().conditions.get("Available").last_transition_time,
             },
             _ if kind.is_workload() => Self::Workload(Box::new(Workload::read(kind, meta, object))),
             _ => Self::None,

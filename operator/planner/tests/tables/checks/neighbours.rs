@@ -2,7 +2,7 @@
 
 use crate::world::prelude::*;
 
-/// `web` and `db` run on each of three nodes, and the canary's new pod has just been made.
+/// `web` and `db` run on each of three nodes, `cache` and `mail` on the last, and the canary's new pod has just been made.
 fn canary_among_neighbours(edit: impl Fn(&mut Value)) -> World {
     let mut world = World::running(3, &plugin("v1"));
     for (name, node) in ["web", "db"]
@@ -13,6 +13,9 @@ fn canary_among_neighbours(edit: impl Fn(&mut Value)) -> World {
         edit(&mut pod);
         world.add(pod);
     }
+    ["cache", "mail"]
+        .into_iter()
+        .for_each(|it| world.add(neighbour(it, "n3")));
     world.run(60);
     world.release(&plugin("v2"));
     world.run_until(|world| world.exists("Pod csi/agent-v2-n1"));
@@ -106,23 +109,75 @@ fn pods_that_flap_anyway_do_not_count() {
     world.upgrade(&agent("v2"));
 }
 
-#[test]
-fn p9_users_of_the_driver_that_break_halt_the_upgrade_and_name_the_drain() {
+fn canary_among_users() -> World {
     let mut world = canary_among_neighbours(|pod| {
         pod.set(
             "/spec/volumes",
             json!([{"persistentVolumeClaim": {"claimName": "data"}}]),
-        )
+        );
+        pod.set(
+            "/spec/containers/0/readinessProbe",
+            json!({"periodSeconds": 10, "failureThreshold": 3}),
+        );
     });
     let mut claim = claim("fast");
     claim.set("/spec/volumeName", "one");
     world.add(claim);
     world.add(volume());
+    world
+}
+
+#[test]
+fn p3_an_outage_of_other_owners_elsewhere_lets_no_node_pass() {
+    for (mut world, reason) in [
+        (canary_among_neighbours(|_| {}), "CheckUnavailable"),
+        (canary_among_users(), "Halted"),
+    ] {
+        world.run(2);
+        ["cache", "mail"]
+            .into_iter()
+            .for_each(|it| world.pods(it, Pods::NeverTurnReady));
+        break_both(&mut world, Pods::NeverTurnReady);
+        world.settle();
+        world.assert_state("Stalled", reason);
+        assert_eq!(world.reached("agent:v2"), ["n1"]);
+    }
+}
+
+#[test]
+fn users_of_a_driver_that_another_installation_restarts_there_are_not_held_against_this_one() {
+    let mut world = canary_among_neighbours(|pod| {
+        pod.set("/spec/volumes", json!([{"csi": {"driver": "theirs"}}]))
+    });
+    let record =
+        json!({"name": "n1", "daemonSet": "other/node", "pod": "uid", "drivers": ["theirs"]});
+    world.add(installation(
+        "other",
+        json!({"spec": {"sources": []}, "status": {"ledger": {"checks": {"nodes": [record]}}}}),
+    ));
+    break_both(&mut world, Pods::NeverTurnReady);
+    world.upgrade(&plugin("v2"));
+}
+
+#[test]
+fn p9_users_of_the_driver_that_break_halt_the_upgrade_and_name_the_drain() {
+    let mut world = canary_among_users();
     break_both(&mut world, Pods::NeverTurnReady);
     world.settle();
     world.assert_state("Stalled", "Halted");
     world.assert_says(&["upgrade.nodes.drain"]);
     assert_eq!(world.tags("agent"), ["v2", "v1", "v1"]);
+
+    // A retry watches the next node as it did the canary.
+    world.retry();
+    world.run_until(|world| world.exists("Pod csi/agent-v2-n2"));
+    world.run(25);
+    ["web n2", "db n2"]
+        .into_iter()
+        .for_each(|it| world.pods(it, Pods::NeverTurnReady));
+    world.settle();
+    world.assert_state("Stalled", "Halted");
+    assert_eq!(world.tags("agent"), ["v2", "v2", "v1"]);
     world.retry();
     world.upgrade(&plugin("v2"));
 }

@@ -153,15 +153,9 @@ fn p2_the_original_stays_as_it_is_for_an_old_pod_on_a_node_that_is_down() {
 
 #[test]
 fn p8_config_is_edited_in_place_where_a_copy_would_not_do() {
-    let sources = json!([{"configMapRef": {"name": "config"}}]);
     let edited = v1().with(config_map("config", "b"));
-    let with_job = edited
-        .clone()
-        .with(job("v1"))
-        .set_pod(JOB, "/containers/0/envFrom", sources);
     for (next, is_added_to) in [
         (edited.clone().with(role("agent", "configmaps")), false),
-        (with_job, false),
         (edited, true),
     ] {
         let mut world = World::running(1, &v1());
@@ -175,4 +169,35 @@ fn p8_config_is_edited_in_place_where_a_copy_would_not_do() {
         );
         assert!(steps.contains(&"delete Pod csi/agent-v1-n1".into()));
     }
+}
+
+#[test]
+fn p3_a_job_gets_the_copy_too_and_does_not_run_again_when_that_goes() {
+    let sources = json!([{"configMapRef": {"name": "config"}}]);
+    let next = v1()
+        .with(config_map("config", "b"))
+        .with(job("v1"))
+        .set_pod(JOB, "/containers/0/envFrom", sources);
+    let mut world = World::running(2, &v1());
+    world.release(&next);
+    world.run_until(|world| world.exists(JOB));
+    let name = world
+        .get(JOB, "")
+        .text("/spec/template/spec/containers/0/envFrom/0/configMapRef/name");
+    assert_eq!(
+        (
+            world.get(&format!("ConfigMap csi/{name}"), "/data/key"),
+            world.get(CONFIG, "/data/key")
+        ),
+        (&json!("b"), &json!("a"))
+    );
+    world.upgrade(&next);
+    world.upgrade(&next.tagged(AGENT, "v2").tagged(CONTROLLER, "v2"));
+    assert_eq!(
+        (
+            world.times_of("create Job").len(),
+            world.all(Kind::ConfigMap).len()
+        ),
+        (1, 1)
+    );
 }

@@ -93,6 +93,7 @@ fn is_namespaced(kind: &str) -> bool {
         "Definition",
         "Driver",
         "CSINode",
+        "APIService",
     ];
     !(["Namespace", "Node", "PersistentVolume", "Installation"].contains(&kind)
         || kind.starts_with("Cluster")
