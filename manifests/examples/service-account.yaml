@@ -1,4 +1,4 @@
-# An add-on that can reach no further than one namespace, whatever its manifests say.
+# An add-on that can write to one namespace only. Pod Security is what limits its pods.
 apiVersion: v1
 kind: Namespace
 metadata:

@@ -180,7 +180,7 @@ async fn one_that_stays_down_fails_the_release_at_the_start_limit(case: Case<'_>
     case.roll_out(&[case.daemon_set("v1")]).await;
     case.set_image("v1-app", Behaviour::NeverReady);
     let [hooks, service] = local_webhook(&case);
-    case.apply(&service).await;
+    case.apply(&case.own(service)).await;
 
     case.release_with(
         &[hooks, case.daemon_set("v1"), case.app("v1-app")],

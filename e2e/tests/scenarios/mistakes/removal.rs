@@ -1,5 +1,6 @@
 //! What else would go with a delete, and who still needs the object.
 
+use holdfast_e2e::eventually;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -12,7 +13,10 @@ async fn p6_no_delete_takes_data_with_it() {
         a_stateful_set_that_a_release_scales_down_keeps_its_claims,
         a_dropped_custom_resource_that_owns_a_claim_is_kept,
         purge_leaves_a_namespace_and_a_crd_that_hold_what_is_anothers,
-        purge_leaves_a_namespace_with_a_users_claim_and_takes_one_with_its_own,
+                purge_leaves_a_namespace_with_a_users_claim_and_takes_one_with_its_own,
+        purge_removes_only_the_add_ons_own_finalizers_and_only_after_the_time_out,
+        what_is_adopted_from_a_controller_outlives_its_owner,
+
     );
 }
 
@@ -161,6 +165,118 @@ async fn purge_leaves_a_namespace_with_a_users_claim_and_takes_one_with_its_own(
         .await;
     case.uninstall("Purge").await;
     assert!(!case.exists("Namespace", &case.name).await);
+}
+
+async fn purge_removes_only_the_add_ons_own_finalizers_and_only_after_the_time_out(case: Case<'_>) {
+    case.add_nodes(1).await;
+    case.roll_out(&[case.crd(&[("v1", json!({}))]), case.app("v1")])
+        .await;
+    let (crd, key) = (case.crd_name(), case.key("made"));
+    let own = format!("{}/cleanup", crd.split_once('.').unwrap().1);
+    let made = with(
+        case.resource("v1", "made", json!({})),
+        "/metadata/finalizers",
+        json!([own, "backup.test/hold"]),
+    );
+    case.apply(&case.own(made)).await;
+    case.set_spec(json!({"deletionPolicy": "Purge", "upgrade": {"timeout": "3s"}}))
+        .await;
+    let mark = case.mark().await;
+    case.delete("Installation", &case.name).await;
+
+    case.wait_for(&case.kind(), &key, "to have one finalizer", |it| {
+        it["metadata"]["finalizers"] == json!(["backup.test/hold"])
+    })
+    .await;
+    case.wait_for("Installation", &case.name, "to name it", |it| {
+        it["status"]
+            .to_string()
+            .contains("backup.test/hold is not the add-on's")
+    })
+    .await;
+    assert!(case.exists("Deployment", &case.key("app")).await);
+    let audit = case.audit_since(mark).await;
+    let first = |verb: &str, name: &str| {
+        audit
+            .iter()
+            .find(|it| it.verb == verb && it.name == name)
+            .unwrap()
+            .received
+    };
+    assert!(
+        first("patch", "made")
+            .duration_since(first("delete", &crd))
+            .as_secs()
+            >= 3
+    );
+    eventually("a Warning", async || {
+        let events = case.list("Event", "").await;
+        holds(
+            events
+                .iter()
+                .any(|it| it["type"] == "Warning" && text(&it["message"]).contains(&own)),
+            "none",
+        )
+    })
+    .await;
+
+    case.patch(
+        &case.kind(),
+        &key,
+        json!({"metadata": {"finalizers": null}}),
+    )
+    .await;
+    case.wait_gone("Installation", &case.name).await;
+}
+
+async fn what_is_adopted_from_a_controller_outlives_its_owner(case: Case<'_>) {
+    case.apply(&object("v1", "Namespace", &case.name, json!({})))
+        .await;
+    case.apply(&config_map(&case.key("owner"), json!({}))).await;
+    let uid = case.get("ConfigMap", &case.key("owner")).await["metadata"]["uid"].take();
+    let owners = json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": uid, "controller": true}]);
+    let owned = |it| case.own(with(it, "/metadata/ownerReferences", owners.clone()));
+    let settings = config_map(&case.key("settings"), json!({"mode": "a"}));
+    let key = object("v1", "Secret", "key", json!({"data": {"aes": "a2V5"}}));
+    for it in [
+        settings.clone(),
+        key,
+        config_map(&case.key("left"), json!({})),
+    ] {
+        case.apply(&owned(it)).await;
+    }
+    let generated = json!([{"name": "key", "random": [{"key": "aes"}]}]);
+    case.release_with(
+        &[settings],
+        json!({"namespace": case.name, "adopt": "Unowned", "generatedSecrets": generated}),
+    )
+    .await;
+    case.reason("Installed").await;
+
+    // The controller is still running.
+    let is_released = |it: &Value| it["metadata"]["ownerReferences"].is_null();
+    let secret = case.key("key");
+    assert!(is_released(&case.get("Secret", &secret).await));
+    let stalled = eventually("a stall", async || {
+        case.patch(
+            "Secret",
+            &secret,
+            json!({"metadata": {"ownerReferences": owners}}),
+        )
+        .await;
+        let status = case.status().await.to_string();
+        holds(status.contains("FieldConflict"), &status).map(|()| status)
+    });
+    assert_says(&stalled.await, &["stop the controller that installed it"]);
+    case.wait_for("Secret", &secret, "to be released", is_released)
+        .await;
+
+    case.delete("ConfigMap", &case.key("owner")).await;
+    case.wait_gone("ConfigMap", &case.key("left")).await;
+    assert!(is_released(
+        &case.get("ConfigMap", &case.key("settings")).await
+    ));
+    assert_eq!(case.get("Secret", &secret).await["data"]["aes"], "a2V5");
 }
 
 fn driver(name: &str) -> Value {

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{cede, merge::Merge, placeholders};
+use super::{cede, merge::Merge, owners, placeholders};
 use crate::{
-    FullObject, Write,
+    Fact, FullObject, Write,
     context::Context,
     kinds::config,
     model::{
@@ -91,7 +91,7 @@ fn leave_repeats(manifest: &Manifest, live: &Value, ours: &mut Value, theirs: &m
 }
 
 /// Labels an object, and makes its installer's fields ours, so that a later apply can remove them.
-pub fn take_over(ctx: &Context, manifest: &Manifest, object: &FullObject) -> Write {
+pub fn take_over(ctx: &Context, manifest: &Manifest, object: &FullObject) -> Fact<Write> {
     let mut patch = json!({"metadata": {"labels": {labels::INSTALLATION: ctx.name}}});
     let installer = installer(manifest, &object.body).filter(|_| object.live.fields.is_none());
     if let Some(installer) = installer {
@@ -110,7 +110,8 @@ pub fn take_over(ctx: &Context, manifest: &Manifest, object: &FullObject) -> Wri
         entries.push(entry);
         patch.set("/metadata/managedFields", entries);
     }
-    Write::merge(&object.live, patch)
+    owners::release(ctx, &object.live, manifest.body(), &mut patch)?;
+    Ok(Write::merge(&object.live, patch))
 }
 
 /// What is running, as a revision to keep rights for and to roll back to. There is none if it is
@@ -213,6 +214,10 @@ pub fn as_installed(manifest: &Manifest, live: &Value) -> Manifest {
         body.unset(&json::child("/metadata/annotations", annotation));
     }
     body.unset("/status");
+    if manifest.body().at("/metadata/ownerReferences").is_null() {
+        body.unset("/metadata/ownerReferences");
+    }
+
     body.unset(&json::label(labels::CANARY));
     if body.unset(&json::label(labels::ROLLING)).is_some() {
         body.set("/spec/updateStrategy/type", "RollingUpdate");

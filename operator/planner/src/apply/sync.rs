@@ -2,7 +2,7 @@
 
 use holdfast_crds::Needed;
 
-use super::{adopt, cede, desired_state, displaced, irreversible, obstacles, reclaim};
+use super::{adopt, cede, desired_state, displaced, irreversible, obstacles, owners, reclaim};
 use crate::{
     Age, Blocker, Cascade, Fact, FieldConflict, Refused, Unknown, Write,
     context::{
@@ -12,6 +12,7 @@ use crate::{
     kinds::{crd, deployment, namespace, service},
     model::{
         desired::Desired,
+        labels,
         object::{Kind, ObjectKey, hooks},
         observed::{Cause, Live},
     },
@@ -38,11 +39,16 @@ pub fn object(ctx: &Context, desired: Desired) -> Fact<Step> {
 fn put(ctx: &Context, desired: Desired, labelled: bool) -> Fact<Step> {
     let (key, kind) = (desired.manifest.key.clone(), desired.manifest.kind_ref());
     let live = ctx.live(&key);
+    if let Some(live) = &live
+        && let Some(step) = owners::keep_released(ctx, live)?
+    {
+        return Ok(step);
+    }
     if let Some(live) = live.as_ref().filter(|live| is_settled(ctx, &desired, live)) {
         return Ok(match live.crd().and_then(|crd| crd.complaint.as_ref()) {
             Some(complaint) => Step::blocked(Blocker::waiting(&key, complaint)),
             // A conflict is reported between its repairs too, or the status would flap with it.
-            None => field_conflict(ctx, &key).counting_as(Outcome::Settled),
+            None => field_conflict(ctx, &key, Some(live)).counting_as(Outcome::Settled),
         });
     }
     if ctx.facts.served(&kind)?.is_none() {
@@ -61,7 +67,7 @@ fn put(ctx: &Context, desired: Desired, labelled: bool) -> Fact<Step> {
         None => ctx.status.rollout.is_none() && !hooks::is_hook(desired.manifest.body()),
     };
     let conflict = if repair {
-        field_conflict(ctx, &key)
+        field_conflict(ctx, &key, live.as_deref())
     } else {
         Step::none()
     };
@@ -91,7 +97,7 @@ fn is_settled(ctx: &Context, desired: &Desired, live: &Live) -> bool {
 }
 
 /// Reports another manager that keeps undoing repairs. It is `Deferred` until the next one is due.
-fn field_conflict(ctx: &Context, key: &ObjectKey) -> Step {
+pub fn field_conflict(ctx: &Context, key: &ObjectKey, live: Option<&Live>) -> Step {
     let Some(FieldConflict {
         manager,
         next_repair,
@@ -104,9 +110,10 @@ fn field_conflict(ctx: &Context, key: &ObjectKey) -> Step {
         true => (next_repair, Outcome::Deferred),
         false => (ends, Outcome::Settled),
     };
-    let blocker = Blocker::FieldConflict {
-        key: key.clone(),
-        manager,
+    let key = key.clone();
+    let blocker = match live.and_then(|it| it.mark(labels::FORMER_OWNER)) {
+        Some(_) => Blocker::StillControlled { key, manager },
+        None => Blocker::FieldConflict { key, manager },
     };
     Step::blocked(blocker)
         .and(Step::wake_at(wake))
@@ -144,7 +151,7 @@ fn create(ctx: &Context, desired: Desired, labelled: bool, repair: bool) -> Fact
             Step::blocked(Blocker::waiting(&key, "it has just been written")).retrying()
         }
         Ownership::Recorded | Ownership::Adoptable => {
-            ctx.attempt(adopt::take_over(ctx, &manifest, &object))
+            ctx.attempt(adopt::take_over(ctx, &manifest, &object)?)
         }
         Ownership::Foreign(holder) => {
             Step::blocked(Blocker::NotOwned(vec![holder.objection(&key)]))

@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 
 use crate::{
     Age, Blocker, Fact, ListWatch, Reason, Write, all,
+    apply::{owners, sync},
     context::{
-        Context, Step, Update,
+        Context, Outcome, Step, Update,
         ownership::{self, Holder, Ownership},
     },
     model::{
@@ -111,10 +112,17 @@ pub fn sync(ctx: &Context, open: bool) -> Fact<Step> {
 
     let wanted = Step::all(generated(ctx.spec).map(|(key, secret)| {
         Ok(match state(ctx, &key)? {
-            SecretState::Ours(live) => note(ctx, &live, secret),
+            SecretState::Ours(live) => {
+                let conflict =
+                    || sync::field_conflict(ctx, &key, Some(&live)).counting_as(Outcome::Settled);
+                note(ctx, &live, secret)
+                    .and(owners::keep_released(ctx, &live)?.unwrap_or_else(conflict))
+            }
             SecretState::Found(live) => {
                 let labels = json!({labels::GENERATED: ctx.name, labels::INSTALLATION: null});
-                ctx.attempt(Write::merge(&live, json!({"metadata": {"labels": labels}})))
+                let mut patch = json!({"metadata": {"labels": labels}});
+                owners::release(ctx, &live, &Value::Null, &mut patch)?;
+                ctx.attempt(Write::merge(&live, patch))
             }
             SecretState::Foreign(holder) => {
                 Step::blocked(Blocker::NotOwned(vec![holder.objection(&key)]))

@@ -17,7 +17,7 @@ use crate::{
         observed::Live,
     },
     preflight::pull,
-    removal::{self, Removal, Verdict, volumes},
+    removal::{self, Removal, Verdict, finalizers, volumes},
     target_of,
 };
 
@@ -150,6 +150,9 @@ fn remove_in_order<'a>(
     for group in objects.chunk_by(|a, b| Order::of(&a.key) == Order::of(&b.key)) {
         let verdicts = all(group.iter().map(|live| removal::judge(ctx, live, removal)))?;
         let is_done = verdicts.iter().all(|it| matches!(it, Verdict::Keep(_)));
+        if matches!(removal, Removal::Purge) {
+            step += Step::all(group.iter().map(|it| finalizers::release(ctx, it)))?;
+        }
         let mut held = Vec::new();
         for (live, verdict) in group.iter().zip(verdicts) {
             let cascade = match Order::of(&live.key) {

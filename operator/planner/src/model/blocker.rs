@@ -71,6 +71,12 @@ pub enum Blocker {
     )]
     FieldConflict { key: ObjectKey, manager: String },
     #[error(
+        "{key} keeps being changed by {manager}; stop the controller that installed it, and do not delete \
+         that controller's custom resource before then, as the add-on would go with it"
+    )]
+    StillControlled { key: ObjectKey, manager: String },
+
+    #[error(
         "the generated {0} is gone, and is not made again, as new keys can make data unreadable; \
          restore it, or set the annotation holdfast.dev/retry to a new value to generate new keys"
     )]
@@ -232,7 +238,7 @@ impl Blocker {
                 Reason::NamespaceTerminating
             }
             Self::Refused { .. } if self.is_failure() => Reason::WriteRefused,
-            Self::FieldConflict { .. } => Reason::FieldConflict,
+            Self::FieldConflict { .. } | Self::StillControlled { .. } => Reason::FieldConflict,
             Self::SecretLost(_) => Reason::SecretLost,
             Self::LeftToOwner { .. } => Reason::AwaitingOwner,
             Self::AwaitingPromotion { .. } => Reason::AwaitingPromotion,

@@ -27,6 +27,8 @@ pub const CANARY: &str = "holdfast.dev/canary";
 pub const DRAINING: &str = "holdfast.dev/draining";
 /// Label: since when, in seconds since 1970.
 pub const DRAINING_SINCE: &str = "holdfast.dev/draining-since";
+/// Label: the UID of the owner that an adopted object had.
+pub const FORMER_OWNER: &str = "holdfast.dev/former-owner";
 /// Label: it is Holdfast that has cordoned the node.
 pub const CORDONED: &str = "holdfast.dev/cordoned";
 /// Label: the Installation for which a pod checks that images pull.

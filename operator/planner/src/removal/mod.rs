@@ -1,6 +1,7 @@
 //! Deleting an add-on's objects: the one guard, and the paths that ask it (P2, P6).
 
 mod dependents;
+pub mod finalizers;
 mod guard;
 pub mod handover;
 pub mod packed;

@@ -159,7 +159,11 @@ fn event(
     is_overdue: bool,
 ) -> EventMark {
     let input = match (state, decision.ctx.world.wanted) {
-        _ if is_overdue => "overdue".into(),
+        _ if is_overdue => decision
+            .step
+            .notes
+            .iter()
+            .fold("overdue".to_owned(), |all, it| all + it),
         (Overall::Stalled, Ok(wanted)) if decision.withheld.is_some() => wanted.digest.to_string(),
         (Overall::Stalled, Err(blocker)) => blocker.to_string(),
         (Overall::Ready, _) => status.warnings.concat(),

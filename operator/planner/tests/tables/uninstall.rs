@@ -232,3 +232,27 @@ fn p6_purge_leaves_a_volume_that_is_bound_to_someone_elses_claim() {
         assert_eq!(world.exists("PersistentVolume one"), stays);
     }
 }
+
+#[test]
+fn p6_only_purge_removes_a_finalizer_and_only_in_the_domain_of_the_add_ons_crds() {
+    for (policy, finalizer, is_removed) in [
+        ("Purge", "example.com", true),
+        ("Purge", "widgets.example.com/cleanup", true),
+        ("Purge", "notexample.com/cleanup", false),
+        ("Delete", "example.com/cleanup", false),
+    ] {
+        let name = name_of(&widget("v1"));
+        let mut world = World::running(1, &v1().with(widgets(&["v1"])).with(widget("v1")));
+        world.patch(&name, json!({"metadata": {"finalizers": [finalizer]}}));
+        world.set_spec(json!({"deletionPolicy": policy}));
+        world.delete(INSTALLATION);
+        world.run(590);
+        assert!(world.exists(&name) && world.exists(CONTROLLER));
+        world.settle();
+        assert_eq!(
+            world.exists(INSTALLATION),
+            !is_removed,
+            "{policy}: {finalizer}"
+        );
+    }
+}

@@ -157,6 +157,26 @@ impl<'a> Trial<'a> {
         .await;
     }
 
+    /// Pods may use a copy of edited config, which counts as the original if it holds the same.
+    async fn with_originals(&self, objects: Vec<Value>) -> Vec<Value> {
+        let mut all = json!(objects).to_string();
+        for copy in self
+            .cluster
+            .list("ConfigMap", "holdfast.dev/installation")
+            .await
+        {
+            let name = text(&copy["metadata"]["name"]);
+            if let Some((stem, _)) = name.rsplit_once("-holdfast-")
+                && objects
+                    .iter()
+                    .any(|it| it["metadata"]["name"] == stem && it["data"] == copy["data"])
+            {
+                all = all.replace(name, stem);
+            }
+        }
+        serde_json::from_str(&all).unwrap()
+    }
+
     pub async fn assert_as_kubectl_makes(&self, release: &Release) {
         let run = async |command: &str| {
             // Indented, as `-ojson` has it, the largest CRDs are several times as long.
@@ -174,7 +194,8 @@ impl<'a> Trial<'a> {
         eventually_within(PATIENCE, &what, async || {
             let (ours, theirs) = (run("get --ignore-not-found").await, run(DRY_RUN).await);
             assert!(!theirs.is_empty());
-            let found = compare(release, &ours, &theirs);
+            let found = compare(release, &self.with_originals(ours).await, &theirs);
+
             found.is_empty().then_some(()).ok_or(found.join("\n"))
         })
         .await;

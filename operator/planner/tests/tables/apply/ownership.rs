@@ -204,3 +204,31 @@ fn an_object_that_has_only_inherited_our_label_is_never_pruned() {
     world.add(copy);
     assert_eq!(world.settle(), NOTHING);
 }
+
+#[test]
+fn p6_adoption_removes_an_owner_from_outside_the_add_on_and_keeps_it_away() {
+    let owner = |kind, name| json!({"apiVersion": "example.com/v1", "kind": kind, "name": name, "uid": name});
+    let (theirs, own) = (
+        owner("Orchestrator", "vendor"),
+        owner("Deployment", "controller"),
+    );
+    let both = json!({"metadata": {"ownerReferences": [theirs, own]}});
+    let mut world = installed_by_hand(&v1());
+    world.patch(CONFIG, both.clone());
+    world.set_spec(json!({"adopt": "Unowned"}));
+        world.release(&v1());
+    world.run_until(|world| !world.times_of("patch ConfigMap").is_empty());
+    assert_eq!(
+        *world.get(CONFIG, "/metadata/ownerReferences"),
+        json!([own])
+    );
+    world.settle();
+
+
+    world.patch(CONFIG, both);
+    assert_eq!(world.run(5), ["patch ConfigMap csi/config"]);
+    assert_eq!(
+        *world.get(CONFIG, "/metadata/ownerReferences"),
+        json!([own])
+    );
+}
