@@ -63,6 +63,7 @@ impl Rollback {
         } else {
             self.answer(&session, &request).await?
         };
+        let is_unheard = answer.is_none() && !asked.is_suspended();
         let what = match answer {
             Some(Err(refusal)) => bail!("the rollback of {name} is {refusal}"),
             Some(Ok(())) => format!(
@@ -73,7 +74,11 @@ impl Rollback {
             ),
         };
         output::print_lines(&[Line::of(PLAIN, format!("Installation {name} {what}"))])?;
-        Ok(Exit::Success)
+        Ok(if is_unheard {
+            Exit::TimedOut
+        } else {
+            Exit::Success
+        })
     }
 
     /// A command that is run twice must not go back twice.

@@ -256,7 +256,7 @@ impl Story {
                 let fallbacks = self.good[self.proven..].iter();
                 let verdicts = fallbacks.map(|release| at_rest::runs(store, release));
                 (verdicts
-                    .reduce(Result::or)
+                    .reduce(|a, b| a.or_else(|a| b.map_err(|b| format!("{a}, or {b}"))))
                     .expect("a good release came first"))
                 .map_err(|why| format!("no good release runs: {why}"))
             }

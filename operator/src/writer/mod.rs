@@ -312,10 +312,13 @@ impl<'a> Writer<'a> {
                         .results
                         .fingerprints
                         .insert(desired.fingerprint(&live));
-                    self.memory
-                        .results
-                        .warnings
-                        .extend(warnings.iter().map(|w| format!("{object}: {w}")));
+                    // A DaemonSet that is being rolled may have an earlier revision's template.
+                    self.memory.results.warnings.extend(
+                        warnings
+                            .iter()
+                            .filter(|_| !desired.rolling)
+                            .map(|w| format!("{object}: {w}")),
+                    );
                 }
                 if write.repair {
                     self.cluster.metrics.repaired(&self.installation.key.name);

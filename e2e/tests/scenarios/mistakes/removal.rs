@@ -257,6 +257,9 @@ async fn what_is_adopted_from_a_controller_outlives_its_owner(case: Case<'_>) {
     let is_released = |it: &Value| it["metadata"]["ownerReferences"].is_null();
     let secret = case.key("key");
     assert!(is_released(&case.get("Secret", &secret).await));
+    assert!(is_released(
+        &case.get("ConfigMap", &case.key("settings")).await
+    ));
     let stalled = eventually("a stall", async || {
         case.patch(
             "Secret",
@@ -270,6 +273,20 @@ async fn what_is_adopted_from_a_controller_outlives_its_owner(case: Case<'_>) {
     assert_says(&stalled.await, &["stop the controller that installed it"]);
     case.wait_for("Secret", &secret, "to be released", is_released)
         .await;
+
+    case.patch(
+        "ConfigMap",
+        &case.key("settings"),
+        json!({"metadata": {"ownerReferences": owners}}),
+    )
+    .await;
+    case.wait_for(
+        "ConfigMap",
+        &case.key("settings"),
+        "to be released",
+        is_released,
+    )
+    .await;
 
     case.delete("ConfigMap", &case.key("owner")).await;
     case.wait_gone("ConfigMap", &case.key("left")).await;

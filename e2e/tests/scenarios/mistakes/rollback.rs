@@ -247,6 +247,13 @@ async fn a_container_that_started_with_the_bad_config_is_restarted(case: Case<'_
         [settings, reading(case.daemon_set(tag))]
     };
     case.roll_out(&release("good", "v1")).await;
+    // With a key of someone else's, it is edited in place.
+    case.patch(
+        "ConfigMap",
+        &case.key("settings"),
+        json!({"data": {"theirs": "x"}}),
+    )
+    .await;
     let before = case.pods("daemon").await;
     case.stays_untouched(2).await;
     case.release_with(&release("bad", "v2"), soak_for("1h"))

@@ -110,8 +110,12 @@ impl Trail {
     }
 
     pub fn so_far(&self) -> Vec<Value> {
-        let field =
-            |it: &Change| Some(it.object.pointer(self.pointer).cloned().unwrap_or_default());
+        // While its canaries soak, a DaemonSet has the earlier template for a while, and says so.
+        let field = |it: &Change| {
+            let stands_in = it.object["metadata"]["labels"]["holdfast.dev/canary"].is_string();
+            (!stands_in).then(|| it.object.pointer(self.pointer).cloned().unwrap_or_default())
+        };
+
         let mut values = self.history.select(field);
         values.dedup();
         values

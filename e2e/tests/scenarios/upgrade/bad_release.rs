@@ -69,10 +69,10 @@ async fn p3_a_real_pod_that_crashes_after_fifteen_seconds_reaches_only_the_canar
 
 #[tokio::test]
 async fn p3_a_crash_that_the_watch_has_not_shown_still_fails_the_soak() {
-    let site = Site::running(2, &v1()).await;
+    let site = Site::running(3, &v1()).await;
     // More nodes follow the first soak. The other two are the last step of their upgrades.
     for (tag, release, batch, node_pods) in [
-        ("v2", node_release("v2"), 1, ["v2", "v2", "v1"]),
+        ("v2", node_release("v2"), 1, ["v2", "v1", "v1"]),
         ("v3", node_release("v3"), 3, ["v3"; 3]),
         ("v4", controller_version(v1(), "v4"), 1, ["v1"; 3]),
     ] {
@@ -81,9 +81,6 @@ async fn p3_a_crash_that_the_watch_has_not_shown_still_fails_the_soak() {
         site.release_with(&release, json!({"upgrade": nodes(3600)}))
             .await;
         site.says("Ready", &["must stay up until"]).await;
-        if tag == "v2" {
-            site.simulated().add("joined", &[]).await;
-        }
         site.wait_node_pods(&node_pods).await;
         site.says("Ready", &["must stay up until"]).await;
 

@@ -70,7 +70,7 @@ async fn ban(site: &Site, config: &Value) {
 
 #[tokio::test]
 async fn p3_every_finding_is_reported_together_before_the_first_write() {
-    let site = Site::running(2, &v1().with(widgets(&["v1alpha1"]))).await;
+    let site = Site::running(2, &v1().with(widgets(&["v1alpha1"])).with(service("api"))).await;
     let banned = sample_object("v1", "ConfigMap", "banned", json!({}));
     site.apply(&widget("v1alpha1")).await;
     ban(&site, &banned).await;
@@ -89,7 +89,7 @@ async fn p3_every_finding_is_reported_together_before_the_first_write() {
             json!({}),
         ))
         .with(banned)
-        .edit("DaemonSet", "sample-node", reselect)
+        .with(with(service("api"), "/spec/clusterIP", json!("None")))
         .with(widgets(&["v1"]));
     site.release(&bad).await;
 

@@ -59,7 +59,7 @@ async fn safe_replaces_what_costs_no_more_than_an_update_and_never_replaces_noth
 }
 
 #[tokio::test]
-async fn p6_daemon_sets_and_services_are_replaced_only_under_always_and_a_claim_never_is() {
+async fn p6_a_service_is_replaced_only_under_always_and_a_claim_never_is() {
     let site = Site::running(2, &v1().with(service("api")).with(data_claim("a"))).await;
     let mark = site.mark().await;
     let v2 = v1()
@@ -74,7 +74,7 @@ async fn p6_daemon_sets_and_services_are_replaced_only_under_always_and_a_claim_
     let message = site.reason("PreflightFailed").await;
     assert_eq!(
         message.matches("upgrade.replace: Always").count(),
-        2,
+        1,
         "{message}"
     );
 
@@ -130,11 +130,14 @@ async fn p4_a_crash_between_the_delete_and_the_create_loses_nothing_even_with_th
 }
 
 #[tokio::test]
-async fn a_renamed_daemon_set_needs_always_and_never_runs_beside_the_old_one() {
+async fn a_daemon_set_that_cannot_be_paired_needs_always_and_never_runs_beside_the_old_one() {
     let site = Site::running(2, &v1()).await;
     let mark = site.mark().await;
     let renamed = (v1().node_version("v2")).edit("DaemonSet", "sample-node", |it| {
-        it["metadata"]["name"] = json!("agent")
+        it["metadata"]["name"] = json!("agent");
+        let container = &mut it["spec"]["template"]["spec"]["containers"][0];
+        (container["name"], container["image"]) =
+            (json!("agent"), json!("holdfast.invalid/agent:v2"));
     });
 
     site.release(&renamed).await;
@@ -149,7 +152,7 @@ async fn a_renamed_daemon_set_needs_always_and_never_runs_beside_the_old_one() {
         .await;
     site.ready().await;
     site.wait_gone("DaemonSet", DAEMON_SET).await;
-    site.wait_node_pods(&["v2"; 2]).await;
+    site.wait_pods_ready(Sample::NODE_PODS, 2).await;
     let writes = site.writes(mark).await;
     let created = writes.iter().find(|it| it.name == "agent").unwrap();
     assert!(site.last_node_pod_gone(mark, "v1").await < created.received);

@@ -134,9 +134,9 @@ async fn in_mid_rollout(policy: &str) -> Site {
     site
 }
 
-/// The DaemonSet's own controller finishes the rollout, so it has its strategy back.
+/// The DaemonSet's own controller takes the unpromoted canary back, so it has its strategy again.
 async fn assert_orphaned(site: &Site) {
-    site.wait_node_pods(&["v2"; 2]).await;
+    site.wait_node_pods(&["v1"; 2]).await;
     for object in v1().objects() {
         let key = key(object);
         assert!(

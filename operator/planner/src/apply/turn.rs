@@ -25,6 +25,11 @@ pub fn take(ctx: &Context, goal: &Revision, staged: &Staged, open: bool) -> Fact
         });
     }
     if let Some(wait) = wait(ctx, goal, staged, open)? {
+        if key.class() == Kind::DaemonSet
+            && daemonset::handover::has_handed_over(ctx, goal, &desired.manifest)
+        {
+            return Ok(wait.and(Step::deferred()));
+        }
         return Ok(wait.and(keep_meanwhile(ctx, key)?));
     }
     let turn = match key.class() {

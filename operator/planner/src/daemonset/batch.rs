@@ -131,7 +131,10 @@ fn was_broken(ctx: &Context, old: &WorkloadPod) -> bool {
     let before = ctx
         .started()
         .is_none_or(|started| old.summary.turned <= Some(started) && old.live.created < started);
+    // Its users may not have noticed, as when only a sidecar crashes, and then they are drained like any others.
+    let is_spared = ctx.spec.upgrade.nodes.drain != Drain::Never && old.summary.may_serve;
     old.summary.up_since.is_none()
+        && !is_spared
         && (!ctx.allows().verifies || before || old.summary.crash_looping)
 }
 

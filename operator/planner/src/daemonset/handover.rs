@@ -110,6 +110,14 @@ pub fn is_under_way(ctx: &Context, goal: &Revision, daemon_set: &Manifest) -> bo
             .all(|it| ctx.live(&it.key).is_none_or(|it| it.deleting))
 }
 
+/// Whether it is missing because another has taken over from it, in a release that this one cuts short.
+pub fn has_handed_over(ctx: &Context, goal: &Revision, daemon_set: &Manifest) -> bool {
+    ctx.live(&daemon_set.key).is_none()
+        && predecessors(ctx, goal, daemon_set)
+            .iter()
+            .any(|it| ctx.live(&it.key).is_some())
+}
+
 /// The labels that the selector of `selecting` goes by, as the pods of `daemon_set` have them.
 pub fn selected_labels(
     selecting: &Manifest,

@@ -54,7 +54,13 @@ impl<'a> Line<'a> {
         let is_held = |pod: &WorkloadPod| pod.node.is_some_and(|it| drain::is_held(ctx, it));
         let is_upgrade =
             !ctx.allows().undoes && ctx.status.current.is_some() && ctx.status.failure.is_none();
-        let is_waiting = !next.broken.is_empty() || next.line.iter().any(|it| !is_held(it));
+        let is_due = |pod: &WorkloadPod| {
+            ctx.spec.upgrade.nodes.drain != Drain::Wait
+                || pod.summary.up_since.is_none()
+                || pod.node.is_some_and(|it| it.cordoned)
+        };
+        let is_waiting =
+            !next.broken.is_empty() || next.line.iter().any(|it| !is_held(it) && is_due(it));
         if let Some(window) = ctx.next_window().filter(|_| is_upgrade && is_waiting) {
             begun.waiting.wake = window.opens();
             begun.waiting.blockers.push(Blocker::OutsideWindow(window));

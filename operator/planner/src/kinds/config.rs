@@ -1,7 +1,10 @@
 //! An edit of a ConfigMap or a Secret restarts the workloads that use it, as a rollout. Where it can, it gives
 //! them a copy, and leaves the original to the old pods (P3).
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use holdfast_crds::{HookEvent, Needed};
 use serde_json::Value;
@@ -213,18 +216,26 @@ pub fn held(ctx: &Context, goal: &Revision) -> Vec<Desired> {
         })
     };
     let copied = ConfigMark::of_all(goal).copies;
-    let olds = ctx.olds(Needed::Whole);
+    let (olds, current) = (
+        ctx.olds(Needed::Whole),
+        ctx.current().filter(|_| !ctx.allows().undoes),
+    );
     let held = copied
         .keys()
         .filter(|key| !uses_the_original(goal, key))
         .filter_map(|key| {
             let new = goal.objects.get(key)?;
-            let old = olds.iter().rfind(|old| {
+            let differs = |old: &&Arc<Revision>| {
                 old.objects
                     .get(key)
                     .is_some_and(|it| content(it) != content(new))
-                    && uses_the_original(old, key)
-            })?;
+            };
+            // A CronJob's pods, and other people's, have the original whatever the workloads have.
+            let old = olds
+                .iter()
+                .filter(differs)
+                .rfind(|old| uses_the_original(old, key))
+                .or(current.as_ref().filter(differs))?;
             Some(ctx.desired(old, &old.objects[key]))
         });
     held.collect()

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use holdfast_crds::{DeletionPolicy, Held};
+use holdfast_crds::{DeletionPolicy, Drain, Held};
 
 use super::{Decision, converge, hooks::uninstall as hooks, revisions};
 use crate::{
@@ -65,6 +65,13 @@ pub fn decide<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
         let proven = daemonset::put_back_proven(&with_revisions(ctx)?);
         if proven.outcome == Outcome::Writing {
             return Ok(Decision::of(ctx, proven));
+        }
+        // It would not drain them, so there the DaemonSet stays OnDelete.
+        if ctx.spec.upgrade.nodes.drain != Drain::Never {
+            return Ok(Decision {
+                finalizer: false,
+                ..Decision::of(ctx, Step::none())
+            });
         }
         return Ok(Decision {
             finalizer: daemonset::rolling(ctx).next().is_some(),

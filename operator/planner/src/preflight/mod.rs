@@ -228,7 +228,11 @@ fn side_effects(
         is_definite: true,
     });
     let (mut findings, mut warnings) = (Vec::new(), Vec::new());
-    for Omission { what, is_definite } in omissions::of(ctx, base, next).into_iter().chain(lost) {
+    for Omission { what, is_definite } in omissions::of(ctx, base, next)
+        .into_iter()
+        .chain(lost)
+        .chain(omissions::others_services(ctx, base, next)?)
+    {
         match is_definite && ctx.spec.upgrade.replace != Replace::Always {
             true => findings.push(format!(
                 "{what}; correct the release, or set upgrade.replace: Always to allow it"

@@ -4,8 +4,9 @@
 use serde_json::Value;
 
 use crate::{
+    Fact, all,
     context::Context,
-    daemonset::coverage,
+    daemonset::{coverage, handover},
     kinds::rbac,
     model::{
         object::{Kind, Manifest, ObjectKey, json::Json, references},
@@ -34,6 +35,40 @@ pub fn of(ctx: &Context, base: &Revision, next: &Revision) -> Vec<Omission> {
         is_definite: is_cni(old) && !next.workloads().any(is_cni),
     });
     services.chain(accounts).chain(daemon_sets).collect()
+}
+
+/// A handover gives every old pod the new labels before there is a canary, and so takes it out of others' Services.
+pub fn others_services(ctx: &Context, base: &Revision, next: &Revision) -> Fact<Vec<Omission>> {
+    let mut omissions = Vec::new();
+    for new in next
+        .workloads()
+        .filter(|it| it.key.class() == Kind::DaemonSet)
+    {
+        let relabels = |old: &&Manifest| {
+            handover::selected_labels(new, old) != handover::selected_labels(new, new)
+        };
+        let Some(old) = handover::counterpart(base, next, new).filter(relabels) else {
+            continue;
+        };
+        let services = ctx.list_served(Kind::Service, &new.key.namespace)?;
+        let others = services
+            .values()
+            .filter(|it| it.owner() != Some(ctx.name) && !next.objects.contains_key(&it.key));
+        for body in all(others.map(|it| ctx.body_of(it)))? {
+            let service = Manifest::new(Value::clone(&body));
+            if references::serves(old, &service) && !references::serves(new, &service) {
+                let what = format!(
+                    "{} selects the pods of {}, and would lose them all to the new labels",
+                    service.key, old.key
+                );
+                omissions.push(Omission {
+                    what,
+                    is_definite: true,
+                });
+            }
+        }
+    }
+    Ok(omissions)
 }
 
 fn is_cni(workload: &Manifest) -> bool {

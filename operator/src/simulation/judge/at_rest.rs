@@ -58,22 +58,7 @@ pub fn runs(store: &Store, release: &Release) -> Result<(), String> {
             None if key.class() == Kind::Job => continue,
             None => return Err(format!("{key} is missing")),
         };
-        let mut live = Value::clone(live);
-        // A pod may have a copy of its config, which must then be as good as the original.
-        let config = format!("/spec/template{CONFIG}");
-        if live.at(&config) != manifest.at(&config) {
-            let [copy, original] =
-                [&live, &manifest].map(|it| Kind::ConfigMap.key(NAMESPACE, it.text(&config)));
-            let data = |key| store.get(key).ok().map(|it| it["data"].clone());
-            if copy
-                .name
-                .starts_with(&format!("{}-holdfast-", original.name))
-                && data(&copy) == data(&original)
-            {
-                live.set(&config, original.name);
-                extra.remove(&copy);
-            }
-        }
+        let live = with_original_config(store, live, &manifest, &mut extra);
         if let Some(field) = FIELDS.iter().find(|it| live.at(it) != manifest.at(it)) {
             return Err(format!("{field} of {key} is {}", live.at(field)));
         }
@@ -86,6 +71,30 @@ pub fn runs(store: &Store, release: &Release) -> Result<(), String> {
         Some(key) => Err(format!("{key} is left over")),
         None => has_working_pods(store, pods),
     }
+}
+
+/// A pod may have a copy of its config, which must then be as good as the original. A Job's goes once it has run.
+fn with_original_config(
+    store: &Store,
+    live: &Value,
+    manifest: &Value,
+    extra: &mut BTreeSet<ObjectKey>,
+) -> Value {
+    let (mut live, config) = (live.clone(), format!("/spec/template{CONFIG}"));
+    let [copy, original] =
+        [&live, manifest].map(|it| Kind::ConfigMap.key(NAMESPACE, it.text(&config)));
+    let data = |key| store.get(key).ok().map(|it| it["data"].clone());
+    if copy
+        .name
+        .starts_with(&format!("{}-holdfast-", original.name))
+    {
+        let is_job = live["kind"] == "Job";
+        if is_job || data(&copy) == data(&original) {
+            live.set(&config, original.name);
+        }
+        extra.retain(|it| is_job || *it != copy);
+    }
+    live
 }
 
 pub fn has_every_node_back(store: &Store) -> Result<(), String> {
@@ -104,6 +113,7 @@ pub fn has_every_node_back(store: &Store) -> Result<(), String> {
 fn has_completed(store: &Store, manifest: &Value) -> bool {
     let jobs = store.log.iter().filter(|change| change.key.kind == "Job");
     jobs.filter_map(|change| change.after.as_ref()).any(|job| {
+        let job = with_original_config(store, job, manifest, &mut BTreeSet::new());
         job.at("/spec/template/spec") == manifest.at("/spec/template/spec")
             && job.text("/status/conditions/0/type") == "Complete"
     })

@@ -60,6 +60,8 @@ pub fn turn(ctx: &Context, agent: &Subject, node: &Live, has_room: bool) -> Fact
     let waiting = |state, what: &str| Ok(Turn::Passed(blocked(agent, state, what.into())));
     match mode(ctx, agent) {
         Drain::Never => Ok(Turn::Clear),
+        _ if has_nobody_to_spare(ctx, agent, node)? => Ok(Turn::Clear),
+
         Drain::Wait if is_cordoned && evictions::are_gone(ctx, agent, None)? => Ok(Turn::Clear),
         Drain::Wait => waiting(
             DrainState::LeftToOthers,
@@ -78,6 +80,21 @@ pub fn turn(ctx: &Context, agent: &Subject, node: &Live, has_room: bool) -> Fact
             _ => begin(ctx, agent, node),
         },
     }
+}
+
+/// An agent that is not Ready may have taken its users down already, or be unable to unmount for those that stop.
+/// They would then wait for the very restart that waits for them.
+fn has_nobody_to_spare(ctx: &Context, agent: &Subject, node: &Live) -> Fact<bool> {
+    if agent.pod.summary.up_since.is_some() {
+        return Ok(false);
+    }
+    let cordoned = Some(nodes::since(node)).filter(|_| nodes::holder(ctx, node) == Some(ctx.name));
+    let is_patient = cordoned.is_some_and(|it| ctx.now < later(it, start_limit::least(ctx)));
+    let pods = evictions::to_evict(ctx, agent, Look::Watch, None)?;
+    Ok(!pods.iter().any(|it| match it.deleting {
+        true => is_patient,
+        false => it.pod().is_some_and(|it| it.up_since.is_some()),
+    }))
 }
 
 fn cannot_drain(agent: &Subject, why: &str) -> Step {

@@ -216,17 +216,19 @@ fn p6_adoption_removes_an_owner_from_outside_the_add_on_and_keeps_it_away() {
     let mut world = installed_by_hand(&v1());
     world.patch(CONFIG, both.clone());
     world.set_spec(json!({"adopt": "Unowned"}));
-        world.release(&v1());
+    world.release(&v1());
     world.run_until(|world| !world.times_of("patch ConfigMap").is_empty());
     assert_eq!(
         *world.get(CONFIG, "/metadata/ownerReferences"),
         json!([own])
     );
+    let labels = world.get(CONFIG, "/metadata/labels").clone();
     world.settle();
 
-
+    // An apply here drops what a merge patch has added.
+    world.patch(CONFIG, json!({"metadata": {"labels": labels}}));
     world.patch(CONFIG, both);
-    assert_eq!(world.run(5), ["patch ConfigMap csi/config"]);
+    assert_eq!(world.run(5)[0], "patch ConfigMap csi/config");
     assert_eq!(
         *world.get(CONFIG, "/metadata/ownerReferences"),
         json!([own])

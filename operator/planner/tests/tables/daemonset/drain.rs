@@ -261,3 +261,47 @@ fn under_wait_it_is_ready_and_updates_a_node_once_others_have_drained_it() {
     assert_eq!(world.message(), "revision 2 is running");
     assert!(world.times_of("patch Node").is_empty() && world.times_of("evict").is_empty());
 }
+
+#[test]
+fn p9_an_agent_whose_sidecar_crashes_is_drained_on_the_way_back_unless_its_users_are_down() {
+    for (users, evictions) in [
+        (Pods::Run, 3),
+        (Pods::NeverTurnReady, 0),
+        (Pods::NeverStop, 3),
+    ] {
+        let mut next = plugin("v2");
+        let mut containers = next.0[AGENT]
+            .items("/spec/template/spec/containers")
+            .to_vec();
+        containers.push(json!({"name": "sidecar", "image": "agent:v2"}));
+        next = next.set_pod(AGENT, "/containers", containers);
+        let mut world = World::running(3, &plugin("v1"));
+        world.release_with(&next, json!({"nodes": {"drain": "Users"}}));
+        world.run_until(|world| world.status().at("/current/number") == 2);
+        ["n1", "n2", "n3"]
+            .into_iter()
+            .for_each(|it| world.add(user(it)));
+        world.run(5);
+        world.pods("db", users);
+        world.pods("agent v2", Pods::Crash);
+        world.run_until(|world| {
+            assert!(cordoned(world).len() <= 1);
+            world.reason() == "RolledBack"
+        });
+        assert_eq!(
+            (world.times_of("evict").len(), world.tags("agent")),
+            (evictions, vec!["v1".into(); 3])
+        );
+    }
+}
+
+#[test]
+fn p2_orphaning_in_mid_rollout_restarts_no_node_that_was_to_be_drained() {
+    let mut world = upgrading(json!({"drain": "Users"}));
+    world.run_until(|world| world.exists("Pod csi/agent-v2-n2"));
+    world.set_spec(json!({"deletionPolicy": "Orphan"}));
+    world.delete(INSTALLATION);
+    world.settle();
+    assert!(!world.exists(INSTALLATION) && !is_marked(&world));
+    assert_eq!(world.tags("agent"), ["v2", "v2", "v1"]);
+}

@@ -140,3 +140,33 @@ fn p3_a_rolling_deployments_old_pods_serve_until_those_with_the_new_selector_hav
         }
     }
 }
+
+#[test]
+fn p3_new_labels_that_would_empty_someone_elses_service_are_refused() {
+    let mut world = World::running(2, &v1());
+    let mut theirs = service("metrics");
+    theirs.set("/spec/selector", json!({"app": "agent"}));
+    world.add(theirs);
+    let next = [
+        "/spec/selector/matchLabels/app",
+        "/spec/template/metadata/labels/app",
+    ]
+    .into_iter()
+    .fold(v1(), |it, at| it.set(AGENT, at, "node"));
+    world.release(&next);
+    assert_eq!(world.run(10), NOTHING);
+    world.assert_says(&["Service csi/metrics", "upgrade.replace: Always"]);
+    world.upgrade(&v1().reselected(AGENT));
+}
+
+#[test]
+fn p3_a_third_release_in_mid_handover_never_runs_beside_the_second() {
+    let mut world = World::running(3, &v1());
+    world.release(&renamed_agent());
+    world.run_until(|world| world.reached("agent:v2").len() == 1);
+    world.release(&agent("v3").tagged(CONTROLLER, "v3"));
+    world.run_until(|world| {
+        assert_one_agent_a_node(world);
+        world.status().at("/current/number") == 3
+    });
+}

@@ -201,3 +201,20 @@ fn p3_a_job_gets_the_copy_too_and_does_not_run_again_when_that_goes() {
         (1, 1)
     );
 }
+
+#[test]
+fn p3_the_original_waits_for_the_canaries_in_a_second_edit_too() {
+    let mut world = World::running(2, &v1());
+    world.upgrade(&v1().with(config_map("config", "b")));
+    let next = v1().with(config_map("config", "c"));
+    world.release_with(&next, json!({"nodes": {"promotion": "Manual"}}));
+    world.settle();
+
+    assert_eq!(
+        (values(&world, "agent"), world.get(CONFIG, "/data/key")),
+        (vec!["c".into(), "b".into()], &json!("b"))
+    );
+    world.set_spec(json!({"upgrade": {"nodes": {"promotion": "Automatic"}}}));
+    world.upgrade(&next);
+    assert_eq!(world.get(CONFIG, "/data/key"), "c");
+}

@@ -70,6 +70,8 @@ pub struct Pod {
     pub crashed_after: SignedDuration,
     /// Whether a container is in a crash loop, or has an invalid image name. Waiting cures neither.
     pub crash_looping: bool,
+    /// Whether one of its containers runs and does not keep crashing, so that it may be serving.
+    pub may_serve: bool,
     /// What is wrong with it, if anything says so.
     pub trouble: Option<String>,
     pub pull: Pull,
@@ -174,6 +176,9 @@ impl Pod {
             crashed: crashes.clone().map(|(ended, _)| shifted(ended)).max(),
             crashed_after: crashes.map(|(_, ran)| ran).max().unwrap_or_default(),
             crash_looping: all().any(ContainerStatus::is_crash_looping),
+            may_serve: containers
+                .iter()
+                .any(|it| it.running_since().is_some() && !it.is_crash_looping()),
             pull: pull(containers, finished || unschedulable.is_some()),
             trouble: (all().find_map(ContainerStatus::present_trouble))
                 .or(unschedulable)
