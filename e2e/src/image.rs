@@ -15,6 +15,9 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tar::{EntryType, Header};
 
+/// An image of every real node, whose entrypoint is a shell.
+pub const BUSYBOX: &str = "holdfast.invalid/busybox:1";
+
 /// Where Debian, Red Hat and SUSE keep their CA roots. The image has them at the first.
 const CA_ROOTS: [&str; 3] = [
     "/etc/ssl/certs/ca-certificates.crt",

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::{
-    RealNodes, documents,
-    image::{Image, Layer},
+    documents,
+    image::{BUSYBOX, Image, Layer},
     workspace::built,
 };
 
@@ -96,7 +96,7 @@ impl Sample {
         self.edit_node_pod(|pod| {
             pod["hostNetwork"] = json!(true);
             pod["initContainers"] = json!([{
-                "name": "prepare", "image": RealNodes::BUSYBOX_IMAGE, "args": ["-ec", script],
+                "name": "prepare", "image": BUSYBOX, "args": ["-ec", script],
                 "securityContext": {"privileged": true},
                 "volumeMounts": [{"name": "cni", "mountPath": "/etc/cni/net.d"}],
             }]);
@@ -134,7 +134,7 @@ impl Sample {
     pub fn neighbours() -> [Value; 2] {
         ["web", "db"].map(|name| {
         let container = json!({
-            "name": name, "image": RealNodes::BUSYBOX_IMAGE, "command": ["httpd", "-f"],
+            "name": name, "image": BUSYBOX, "command": ["httpd", "-f"],
             "readinessProbe": {"tcpSocket": {"port": 80}},
         });
         let labels = json!({"neighbour": name});

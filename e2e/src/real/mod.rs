@@ -95,9 +95,6 @@ pub(crate) fn check_machine() -> Result<(), String> {
 }
 
 impl RealNodes {
-    /// An image of every node, whose entrypoint is a shell.
-    pub const BUSYBOX_IMAGE: &str = "holdfast.invalid/busybox:1";
-
     pub(crate) async fn start(
         sandbox: Arc<Sandbox>,
         control_plane: &ControlPlane,
@@ -146,7 +143,7 @@ impl RealNodes {
             &[PAUSE_IMAGE],
         )
         .await;
-        this.load(busybox(&["sh"]), &[Self::BUSYBOX_IMAGE]).await;
+        this.load(busybox(&["sh"]), &[crate::image::BUSYBOX]).await;
         this.load_sample(&["v1", "v2", "v3"]).await;
         this
     }

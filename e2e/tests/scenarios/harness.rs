@@ -4,8 +4,8 @@ use std::{path::Path, sync::mpsc, time::Duration};
 
 use futures::{StreamExt, TryStreamExt};
 use holdfast_e2e::{
-    Behaviour, Cluster, Corpus, Fault, Match, RealNodes, Sample, condition, consistently,
-    eventually, strip_preconditions,
+    Behaviour, Cluster, Corpus, Fault, Match, Sample, condition, consistently, eventually,
+    strip_preconditions,
 };
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
@@ -382,7 +382,7 @@ async fn real_sample_pods_call_the_apiserver_and_die_when_refused() {
     assert!(log.contains("listing services"), "{log}");
     assert_pull_checks_tell(
         &cluster,
-        RealNodes::BUSYBOX_IMAGE,
+        holdfast_e2e::image::BUSYBOX,
         &Sample::image("mistyped"),
     )
     .await;

@@ -1,6 +1,6 @@
 //! The variant that runs before there is a pod network.
 
-use holdfast_e2e::{Cluster, RealNodes, Sample, condition};
+use holdfast_e2e::{Cluster, Sample, condition};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -19,7 +19,7 @@ fn network_addon(cluster: &Cluster) -> Sample {
         ]);
         pod["containers"] = json!([{
             "name": "install",
-            "image": RealNodes::BUSYBOX_IMAGE,
+            "image": holdfast_e2e::image::BUSYBOX,
             "args": ["-c", install],
             "env": [{"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}],
             "volumeMounts": [

@@ -1,6 +1,6 @@
 //! Volumes of the sample's driver, on real nodes.
 
-use holdfast_e2e::{RealNodes, json::with};
+use holdfast_e2e::json::with;
 use serde_json::json;
 
 use super::{
@@ -26,7 +26,7 @@ impl Site {
             "Deployment",
             name,
             json!({"writer": name}),
-            RealNodes::BUSYBOX_IMAGE,
+            holdfast_e2e::image::BUSYBOX,
         );
         for (pointer, value) in [
             ("/containers/0/args", json!(["-c", script])),

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{cede, merge::Merge, owners, placeholders};
+use super::{cede, merge::Merge, placeholders};
 use crate::{
     Fact, FullObject, Write,
-    context::Context,
+    context::{Context, former_owner},
     kinds::config,
     model::{
         desired::Desired,
@@ -110,7 +110,7 @@ pub fn take_over(ctx: &Context, manifest: &Manifest, object: &FullObject) -> Fac
         entries.push(entry);
         patch.set("/metadata/managedFields", entries);
     }
-    owners::release(ctx, &object.live, manifest.body(), &mut patch)?;
+    former_owner::release(ctx, &object.live, manifest.body(), &mut patch)?;
     Ok(Write::merge(&object.live, patch))
 }
 

@@ -8,7 +8,7 @@ pub mod displaced;
 pub mod irreversible;
 mod merge;
 pub mod obstacles;
-pub mod owners;
+
 mod placeholders;
 mod reclaim;
 mod stage;

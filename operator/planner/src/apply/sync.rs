@@ -2,18 +2,17 @@
 
 use holdfast_crds::Needed;
 
-use super::{adopt, cede, desired_state, displaced, irreversible, obstacles, owners, reclaim};
+use super::{adopt, cede, desired_state, displaced, irreversible, obstacles, reclaim};
 use crate::{
-    Age, Blocker, Cascade, Fact, FieldConflict, Refused, Unknown, Write,
+    Age, Blocker, Cascade, Fact, Refused, Unknown, Write,
     context::{
-        Context, LASTING, Outcome, Step, Update,
+        Context, LASTING, Outcome, Step, Update, field_conflict, former_owner,
         ownership::{self, Ownership},
     },
     kinds::{crd, deployment, namespace, service},
     model::{
         desired::Desired,
-        labels,
-        object::{Kind, ObjectKey, hooks},
+        object::{Kind, hooks},
         observed::{Cause, Live},
     },
     removal::{self, Removal, replace},
@@ -40,7 +39,7 @@ fn put(ctx: &Context, desired: Desired, labelled: bool) -> Fact<Step> {
     let (key, kind) = (desired.manifest.key.clone(), desired.manifest.kind_ref());
     let live = ctx.live(&key);
     if let Some(live) = &live
-        && let Some(step) = owners::keep_released(ctx, live)?
+        && let Some(step) = former_owner::keep_released(ctx, live)?
     {
         return Ok(step);
     }
@@ -48,7 +47,7 @@ fn put(ctx: &Context, desired: Desired, labelled: bool) -> Fact<Step> {
         return Ok(match live.crd().and_then(|crd| crd.complaint.as_ref()) {
             Some(complaint) => Step::blocked(Blocker::waiting(&key, complaint)),
             // A conflict is reported between its repairs too, or the status would flap with it.
-            None => field_conflict(ctx, &key, Some(live)).counting_as(Outcome::Settled),
+            None => field_conflict::report(ctx, &key, Some(live)).counting_as(Outcome::Settled),
         });
     }
     if ctx.facts.served(&kind)?.is_none() {
@@ -67,7 +66,7 @@ fn put(ctx: &Context, desired: Desired, labelled: bool) -> Fact<Step> {
         None => ctx.status.rollout.is_none() && !hooks::is_hook(desired.manifest.body()),
     };
     let conflict = if repair {
-        field_conflict(ctx, &key, live.as_deref())
+        field_conflict::report(ctx, &key, live.as_deref())
     } else {
         Step::none()
     };
@@ -94,30 +93,6 @@ fn is_settled(ctx: &Context, desired: &Desired, live: &Live) -> bool {
     desired.was_written_to(live)
         && ctx.has_no_drift(desired, live)
         && !ctx.facts.is_unfenced(&live.key)
-}
-
-/// Reports another manager that keeps undoing repairs. It is `Deferred` until the next one is due.
-pub fn field_conflict(ctx: &Context, key: &ObjectKey, live: Option<&Live>) -> Step {
-    let Some(FieldConflict {
-        manager,
-        next_repair,
-        ends,
-    }) = ctx.facts.field_conflict(key)
-    else {
-        return Step::none();
-    };
-    let (wake, outcome) = match ctx.now < next_repair {
-        true => (next_repair, Outcome::Deferred),
-        false => (ends, Outcome::Settled),
-    };
-    let key = key.clone();
-    let blocker = match live.and_then(|it| it.mark(labels::FORMER_OWNER)) {
-        Some(_) => Blocker::StillControlled { key, manager },
-        None => Blocker::FieldConflict { key, manager },
-    };
-    Step::blocked(blocker)
-        .and(Step::wake_at(wake))
-        .counting_as(outcome)
 }
 
 /// For an object that does not carry our label, which nearly always means that it does not exist.

@@ -3,6 +3,8 @@
 //! A step is a function from a [`Context`], which it cannot change, to a [`Step`]. The status changes
 //! only by the [`Update`]s in a step, which give the context of the next.
 
+pub mod field_conflict;
+pub mod former_owner;
 mod history;
 pub mod inventory;
 pub mod ownership;

@@ -111,7 +111,10 @@ impl<'a> Line<'a> {
         mut room: usize,
         begun: &mut Begun,
     ) -> Fact<Vec<&'a WorkloadPod<'a>>> {
-        let is_new_install = ctx.status.current.is_none();
+        // Nobody expects to have to drain nodes for a first install to end.
+        let is_new_install =
+            ctx.status.current.is_none() && ctx.spec.upgrade.nodes.drain == Drain::Wait;
+
         if line
             .first()
             .is_none_or(|it| is_new_install || drain::mode(ctx, &self.subject(it)) == Drain::Never)

@@ -9,9 +9,8 @@ use serde_json::{Value, json};
 
 use crate::{
     Age, Blocker, Fact, ListWatch, Reason, Write, all,
-    apply::{owners, sync},
     context::{
-        Context, Outcome, Step, Update,
+        Context, Outcome, Step, Update, field_conflict, former_owner,
         ownership::{self, Holder, Ownership},
     },
     model::{
@@ -114,14 +113,14 @@ pub fn sync(ctx: &Context, open: bool) -> Fact<Step> {
         Ok(match state(ctx, &key)? {
             SecretState::Ours(live) => {
                 let conflict =
-                    || sync::field_conflict(ctx, &key, Some(&live)).counting_as(Outcome::Settled);
+                    || field_conflict::report(ctx, &key, Some(&live)).counting_as(Outcome::Settled);
                 note(ctx, &live, secret)
-                    .and(owners::keep_released(ctx, &live)?.unwrap_or_else(conflict))
+                    .and(former_owner::keep_released(ctx, &live)?.unwrap_or_else(conflict))
             }
             SecretState::Found(live) => {
                 let labels = json!({labels::GENERATED: ctx.name, labels::INSTALLATION: null});
                 let mut patch = json!({"metadata": {"labels": labels}});
-                owners::release(ctx, &live, &Value::Null, &mut patch)?;
+                former_owner::release(ctx, &live, &Value::Null, &mut patch)?;
                 ctx.attempt(Write::merge(&live, patch))
             }
             SecretState::Foreign(holder) => {

@@ -6,7 +6,7 @@ use crate::world::prelude::*;
 
 #[test]
 fn p8_what_lasts_is_stalled_with_a_new_event() {
-    let troubles: [(fn(&mut World), &str); 4] = [
+    let troubles: [(Change, &str); 4] = [
         (
             |world| world.pods("agent", Pods::NeverTurnReady),
             "Degraded",

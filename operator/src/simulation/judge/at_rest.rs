@@ -99,7 +99,7 @@ fn with_original_config(
 
 pub fn has_every_node_back(store: &Store) -> Result<(), String> {
     let is_held = |node: &&Object| {
-        node["spec"]["unschedulable"] == true || !node.strings("/metadata/labels").is_empty()
+        node["spec"]["unschedulable"] == true || node.at(&json::label(labels::DRAINING)).is_string()
     };
     store
         .all(Kind::Node)

@@ -57,7 +57,7 @@ fn p3_a_canary_is_watched_for_as_long_as_its_neighbours_probes_take() {
 
 #[test]
 fn what_is_not_the_releases_doing_raises_no_alarm() {
-    let happenings: [(&str, fn(&mut World)); 6] = [
+    let happenings: [(&str, Change); 6] = [
         ("one owner", |world| world.pods("web n1", Pods::Crash)),
         ("they recover", |world| {
             break_both(world, Pods::TurnReadyAfter(90))

@@ -46,7 +46,6 @@ fn p3_a_job_runs_on_each_canary_or_once_at_the_end() {
 
 #[test]
 fn p3_a_check_that_cannot_be_made_pauses_the_rollout_and_never_passes() {
-    type Change = fn(&mut World);
     let answers: Change = |world| drop(world.answers.samples.insert("errors", vec![0.0]));
     let cases: [(Value, Change, Change, &str); 4] = [
         (query_check("errors"), |_| {}, answers, "does not answer"),

@@ -91,7 +91,6 @@ fn the_agent_waits_for_a_user_that_is_slow_to_stop_and_that_fails_nothing() {
 
 #[test]
 fn a_node_that_cannot_be_drained_is_named_and_the_others_go_first() {
-    type Change = fn(&mut World);
     let safe: Change = |world| {
         world.patch("Pod csi/db-n1", json!({"metadata": {"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}}}))
     };

@@ -40,6 +40,9 @@ pub mod prelude {
 
     pub use super::{INSTALLATION, Pods, World, checks::listed, manifests::*, release::*};
 
+    /// Something that happens in a case.
+    pub type Change = fn(&mut World);
+
     pub const NOTHING: [&str; 0] = [];
 }
 

@@ -3,10 +3,9 @@
 
 use serde_json::{Value, json};
 
-use super::sync;
+use super::{Context, Outcome, Step, field_conflict};
 use crate::{
     Fact, Write,
-    context::{Context, Outcome, Step},
     model::{
         labels,
         object::json::{self, Json},
@@ -49,7 +48,7 @@ pub fn keep_released(ctx: &Context, live: &Live) -> Fact<Option<Step>> {
     else {
         return Ok(None);
     };
-    let conflict = sync::field_conflict(ctx, &live.key, Some(live));
+    let conflict = field_conflict::report(ctx, &live.key, Some(live));
     if conflict.outcome == Outcome::Deferred {
         return Ok(Some(conflict));
     }
