@@ -32,9 +32,14 @@ struct Status<'a> {
 impl Crd {
     pub(super) fn read(crd: &Value) -> Self {
         let status: Status = lenient::read(&crd["status"]);
-        let unmet = |name| status.conditions.unmet(name);
+        let names = status.conditions.get("NamesAccepted");
+        let clash = (names.status == "False")
+            .then(|| format!("the apiserver refuses its names: {}", names.message));
+        let is_served = status.conditions.met("Established").is_some();
+
         Self {
-            complaint: unmet("NamesAccepted").or_else(|| unmet("Established")),
+            complaint: clash
+                .or_else(|| (!is_served).then(|| "the apiserver does not serve it yet".into())),
             stored_versions: status.stored_versions.into_iter().map(Into::into).collect(),
             served: references::served_by_crd(crd).collect(),
             converted: references::is_converted(crd),

@@ -393,7 +393,7 @@ fn crds_services_claims_and_ingresses_say_what_they_lack_and_use() {
             it.stored_versions == ["v1"]
         }),
         (json!({"status": {"conditions": [accepted]}}), |it| {
-            it.complaint == Some("it is not Established yet".into())
+            it.complaint == Some("the apiserver does not serve it yet".into())
         }),
     ];
     check::<CustomResourceDefinition, _>(Live::crd, crds);
