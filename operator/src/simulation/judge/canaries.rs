@@ -47,7 +47,6 @@ impl Canaries {
 
     /// A bad release takes the place of one working agent, or else only fills places that were open. A node that
     /// joins or loses its pod does not get it. The network has held the leader up until `free_since`.
-
     pub fn check_reach(
         &mut self,
         outages: &Outages,
