@@ -14,6 +14,17 @@ async fn a_joiner_and_a_deleted_pod_get_the_proven_release(case: Case<'_>) {
     case.roll_out(&[case.daemon_set("v1")]).await;
     case.release_with(&[case.daemon_set("v2")], manual()).await;
     case.reason("AwaitingPromotion").await;
+    let is_proven = |it: &Value| {
+        it["metadata"]["labels"]["holdfast.dev/canary"].is_string()
+            && it["status"]["observedGeneration"] == it["metadata"]["generation"]
+    };
+    case.wait_for(
+        "DaemonSet",
+        &case.key("daemon"),
+        "to have the proven template",
+        is_proven,
+    )
+    .await;
     let mark = case.mark().await;
     case.simulated()
         .add(&case.node(3), &[("case", &case.name)])

@@ -101,10 +101,13 @@ fn roll(
         seen,
         progress: &progress,
     });
+    // A node whose old pod someone has just deleted is about to get another.
+    let has_only_canaries =
+        progress.old.is_empty() && progress.in_flight() + progress.missing_excused == 0;
     let passes = trial.is_some()
         && rolls
         && progress.canaries_are_healthy()
-        && (!unpromoted || progress.old.is_empty());
+        && (!unpromoted || has_only_canaries);
     let mut begun = Begun::default();
     // Until the DaemonSet is OnDelete, its own controller is deleting pods too.
     let rolls = rolls && live.mark(labels::ROLLING).is_some();

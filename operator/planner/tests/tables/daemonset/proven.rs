@@ -136,3 +136,14 @@ fn p3_a_new_node_selector_is_written_only_after_the_canaries() {
         }
     }
 }
+
+#[test]
+fn p3_deleting_the_last_old_pod_is_no_promotion() {
+    let mut world = World::running(2, &v1());
+    world.release_with(&agent("v2"), json!({"nodes": {"promotion": "Manual"}}));
+    world.settle();
+    world.delete("Pod csi/agent-v1-n2");
+    world.settle();
+    world.assert_state("Reconciling", "AwaitingPromotion");
+    assert_eq!(world.reached("agent:v2"), ["n1"]);
+}
