@@ -228,7 +228,8 @@ fn p6_adoption_removes_an_owner_from_outside_the_add_on_and_keeps_it_away() {
     // An apply here drops what a merge patch has added.
     world.patch(CONFIG, json!({"metadata": {"labels": labels}}));
     world.patch(CONFIG, both);
-    assert_eq!(world.run(5)[0], "patch ConfigMap csi/config");
+    world.run_until(|world| world.times_of("patch ConfigMap").len() == 2);
+
     assert_eq!(
         *world.get(CONFIG, "/metadata/ownerReferences"),
         json!([own])
