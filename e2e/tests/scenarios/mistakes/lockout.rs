@@ -176,7 +176,6 @@ async fn a_webhook_over_pods_is_not_written_while_its_own_crash(case: Case<'_>) 
 
 /// Holdfast cannot tell whose pods answer it, as its Service is not among the manifests. The Endpoints check
 /// would fail the release in the same second, and is left out so that this shows the dry run's doing.
-
 async fn one_that_stays_down_fails_the_release_at_the_start_limit(case: Case<'_>) {
     case.add_nodes(1).await;
     case.roll_out(&[case.daemon_set("v1")]).await;
