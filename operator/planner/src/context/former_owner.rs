@@ -58,7 +58,8 @@ pub fn keep_released(ctx: &Context, live: &Live) -> Fact<Option<Step>> {
     )))
 }
 
-fn without(ctx: &Context, live: &Live, uids: &[&str]) -> Fact<Value> {
+/// The ownerReferences of `live`, but for those to these owners.
+pub fn without(ctx: &Context, live: &Live, uids: &[&str]) -> Fact<Value> {
     let body = ctx.body_of(live)?;
     Ok(body
         .items(REFERENCES)

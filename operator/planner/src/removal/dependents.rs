@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Verdict;
 use crate::{
     Age, Fact, ListWatch, Write, all,
-    context::Context,
+    context::{Context, former_owner},
     kinds::stateful_set,
     model::{
         labels,
-        object::{Kind, ObjectKey, json::Json},
+        object::{Kind, ObjectKey},
         observed::{Live, Objects, OwnerReference},
     },
 };
@@ -146,9 +146,7 @@ pub fn release(ctx: &Context, live: &Live) -> Fact<Verdict> {
         Some(_) => {}
     }
     let writes = all(dependents.iter().map(|Dependent { link, .. }| {
-        let body = ctx.body_of(link)?;
-        let owners = body.items("/metadata/ownerReferences").iter();
-        let others = Value::from_iter(owners.filter(|it| it.text("/uid") != live.uid).cloned());
+        let others = former_owner::without(ctx, link, &[&live.uid])?;
         Ok(Write::merge(
             link,
             json!({"metadata": {"ownerReferences": others}}),
