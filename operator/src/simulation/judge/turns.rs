@@ -56,8 +56,7 @@ impl Turns {
             && !is_open(sent - ANNOUNCING);
         if is_closed
             && change.key == installation()
-            && before["status"]["target"].is_null()
-            && change.alters("/status/target")
+            && before.count("/status/target/number") < stored.count("/status/target/number")
         {
             return Err("an upgrade has begun outside the windows".into());
         }
