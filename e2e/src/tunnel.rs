@@ -49,6 +49,10 @@ async fn connect(
 ) -> std::io::Result<()> {
     let (mut socket, mut head) = (BufReader::new(socket), String::new());
     while socket.read_line(&mut head).await? > "\r\n".len() {}
+    // A client that is cancelled between connecting and asking has made no request.
+    if head.is_empty() {
+        return Ok(());
+    }
     seen.lock().unwrap().push(head);
     let mut server = TcpStream::connect(target).await?;
     socket.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;

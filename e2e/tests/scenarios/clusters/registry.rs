@@ -109,10 +109,7 @@ async fn a_token_service_that_is_down_is_waited_for_and_one_that_says_no_is_repo
     is_down.store(false, Ordering::Relaxed);
     wait_version(&site, "pulled", "3").await;
     assert!(SECRETS.iter().all(|it| !site.operator.log().contains(it)));
-    assert!(
-        proxy
-            .take_requests()
-            .iter()
-            .all(|it| it.starts_with(&format!("CONNECT {HOST}:443")))
-    );
+    let requests = proxy.take_requests();
+    let is_expected = |it: &String| it.starts_with(&format!("CONNECT {HOST}:443"));
+    assert!(requests.iter().all(is_expected), "{requests:?}");
 }
