@@ -1,5 +1,6 @@
 //! What `holdfast plan` and `holdfast status` show. Both ask the operator's own rules.
 
+mod drift;
 mod preview;
 mod tree;
 

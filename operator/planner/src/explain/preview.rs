@@ -6,6 +6,7 @@ use holdfast_crds::{HookEvent, Needed};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::drift;
 use crate::{
     Age, Blocker, Fact, World, all,
     apply::{Stage, adopt},
@@ -60,6 +61,8 @@ pub struct Change {
     pub held_by: Option<String>,
     /// Why a dropped object is kept.
     pub kept_as: Option<String>,
+    /// What has happened to an object that is to be repaired.
+    pub drift: Option<String>,
     /// Whether the cluster or the revision has its kind. If not, it may be a mistyped Secret.
     pub known_kind: bool,
 }
@@ -70,6 +73,8 @@ pub enum Effect {
     Generate,
     Adopt,
     Update,
+    /// Its manifest stays, and someone has changed or deleted it.
+    Repair,
     Replace,
     Prune,
     /// It is a hook.
@@ -123,6 +128,9 @@ pub fn preview(world: &World) -> Fact<Preview> {
                     .chain(stated::invalid_jobs(ctx, &wanted)?)
                     .chain(preflight::mistakes(ctx, &wanted)),
             );
+            preview.secret_values = ctx.goal().iter().map(|it| it.secret_values()).collect();
+            preview.changes.extend(drift::repairs(ctx, &[])?);
+            preview.changes.sort_by_key(|change| change.stage);
             // Such as `deletionPolicy`: no object changes, but there is something to apply.
             if world.stored.generation != ctx.status.observed_generation {
                 let key = world.installation.key.clone();
@@ -148,6 +156,12 @@ pub fn preview(world: &World) -> Fact<Preview> {
         .manifests()
         .map(|manifest| write(ctx, &report, base, manifest)))?;
     preview.changes.extend(written.into_iter().flatten());
+    let repairs = drift::repairs(ctx, &preview.changes)?;
+    preview.changes.extend(
+        repairs
+            .into_iter()
+            .filter(|it| wanted.objects.contains_key(&it.key)),
+    );
     for key in namespace::implied(ctx, &wanted) {
         if ctx
             .facts
@@ -229,7 +243,7 @@ impl Preview {
 }
 
 impl Change {
-    fn bare(key: ObjectKey, effect: Effect, stage: Option<Stage>) -> Self {
+    pub(super) fn bare(key: ObjectKey, effect: Effect, stage: Option<Stage>) -> Self {
         Self {
             key,
             effect,
@@ -240,6 +254,7 @@ impl Change {
             event: None,
             held_by: None,
             kept_as: None,
+            drift: None,
             known_kind: true,
         }
     }

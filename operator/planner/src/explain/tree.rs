@@ -123,7 +123,7 @@ fn wanted(ctx: &Context, goal: &Revision, manifest: &Manifest) -> Fact<ObjectSta
     })
 }
 
-fn health_of(
+pub fn health_of(
     ctx: &Context,
     goal: &Revision,
     manifest: &Manifest,
@@ -203,12 +203,18 @@ fn pod_statuses(ctx: &Context, live: &Live, health: Option<&Health>) -> Fact<Vec
             .copied()
             .unwrap_or_else(|| pod.state(ctx, workload, false))
     };
-    let mut statuses = Vec::from_iter(own.iter().map(|it| pod_status(live, it, state(it))));
+    let mut statuses = Vec::from_iter(own.iter().map(|it| pod_status(ctx, live, it, state(it))));
     statuses.sort_by_cached_key(|it| (it.health, it.node.clone()));
     Ok(statuses)
 }
 
-fn pod_status(live: &Live, pod: &WorkloadPod, state: PodState) -> PodStatus {
+/// Whether the status holds something against a pod that looks well just now, as between two crashes.
+fn is_blamed(ctx: &Context, pod: &WorkloadPod) -> bool {
+    let ready = ctx.world.stored.condition("Ready");
+    ready.is_some_and(|it| it.status != "True" && it.message.contains(&pod.describe()))
+}
+
+fn pod_status(ctx: &Context, live: &Live, pod: &WorkloadPod, state: PodState) -> PodStatus {
     let trouble = |otherwise: &str| pod.summary.trouble.clone().unwrap_or(otherwise.into());
     let (health, message) = match state {
         _ if pod.is_down() => (ObjectHealth::Waiting, "its node is down".into()),
@@ -219,10 +225,15 @@ fn pod_status(live: &Live, pod: &WorkloadPod, state: PodState) -> PodStatus {
         ),
         PodState::Crashing => (ObjectHealth::Failed, trouble("it keeps crashing")),
         PodState::Starting => (ObjectHealth::Waiting, trouble("it is not ready")),
-        PodState::Soaking(until) => (
-            ObjectHealth::Soaking,
-            format!("it must stay up until {until}"),
-        ),
+        PodState::Soaking(until) => (ObjectHealth::Soaking, pod.describe_soak(until)),
+        PodState::Healthy if pod.updated && is_blamed(ctx, pod) => {
+            let health = if ctx.status.failure.is_some() {
+                ObjectHealth::Failed
+            } else {
+                ObjectHealth::Waiting
+            };
+            (health, "it is Ready just now; see the message above".into())
+        }
         PodState::Healthy if pod.updated || live.key.class() == Kind::Job => {
             (ObjectHealth::Healthy, String::new())
         }

@@ -108,12 +108,19 @@ impl WorkloadPod<'_> {
         pods::describe(self.live)
     }
 
+    pub fn describe_soak(&self, until: Timestamp) -> String {
+        match &self.summary.trouble {
+            Some(trouble) => format!("{trouble}, so it must stay up until {until}"),
+            None => format!("it is Ready, and must stay up until {until}"),
+        }
+    }
+
     /// Why a pod of the goal is not healthy. One that has not been started again since this rollout
     /// began may be just what the rollout will fix.
     pub fn blocker(&self, ctx: &Context, workload: &ObjectKey, state: PodState) -> Blocker {
         let cause = match (state, &self.summary.trouble) {
             _ if self.is_down() => "its node is down".into(),
-            (PodState::Soaking(until), _) => format!("it must stay up until {until}"),
+            (PodState::Soaking(until), _) => self.describe_soak(until),
             (_, Some(trouble)) => trouble.clone(),
             (_, None) => "it is not ready".into(),
         };

@@ -211,3 +211,40 @@ fn the_tree_shows_an_object_whose_turn_has_not_come_as_old() {
         ]
     );
 }
+
+#[test]
+fn the_preview_has_the_drift_that_would_be_repaired() {
+    let mut world = World::running(1, &v1());
+    world.patch(CONFIG, json!({"data": {"key": "edited", "theirs": "x"}}));
+    world.delete(ROLE);
+    let repairs = ["Repair ClusterRole agent", "Repair ConfigMap csi/config"];
+    assert_eq!(changes(&world), repairs);
+    let found = world.preview().changes.pop().unwrap().before.unwrap();
+    assert_eq!(found.body()["data"], json!({"key": "edited"}));
+
+    world.release(&agent("v2"));
+    assert_eq!(
+        changes(&world),
+        [&repairs[..], &["Update DaemonSet csi/agent"]].concat()
+    );
+}
+
+#[test]
+fn p8_a_pod_that_the_status_blames_is_not_shown_as_healthy() {
+    let mut world = World::running(2, &v1());
+    world.pods("agent v2", Pods::Crash);
+    world.release_with(&agent("v2"), json!({"onFailure": "Halt"}));
+    world.run_until_reason("Halted");
+    world.pods("agent v2", Pods::TurnReadyAfter(0));
+    world.run(600);
+    assert_eq!(pods_of(&world, AGENT), ["Failed n1", "Old n2"]);
+}
+
+#[test]
+fn p8_a_soak_that_follows_a_crash_says_so() {
+    let mut world = World::running(2, &v1());
+    world.pods("agent v2", Pods::RestartOnceAfter(3));
+    world.release(&agent("v2"));
+    world.run(8);
+    world.assert_says(&["has restarted once", "so it must stay up until"]);
+}

@@ -42,6 +42,8 @@ struct Step {
     event: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     kept_as: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    drift: Option<String>,
     #[serde(skip_serializing_if = "String::is_empty")]
     diff: String,
 }
@@ -105,6 +107,7 @@ impl Report {
             .map(|run| format!("{} to {}", run.len(), verb(run[0])))
             .collect();
         let pods = match self.changes.iter().map(|step| step.pods.len()).sum() {
+            0 if actions.contains(&Effect::Repair) => return counts.join(", "),
             0 => "no pod restarts".into(),
             1 => "1 pod restarts or stops".into(),
             count @ 2usize.. => format!("{count} pods restart or stop"),
@@ -130,6 +133,7 @@ impl Step {
             held_by: change.held_by.clone(),
             event: change.event.clone(),
             kept_as: change.kept_as.clone(),
+            drift: change.drift.clone(),
             diff: secret.redact(&diff.unwrap_or_default()),
         }
     }
@@ -155,13 +159,14 @@ impl Step {
     fn rows(&self) -> Vec<[Line; 4]> {
         let (style, fate) = match self.action {
             Effect::Create | Effect::Generate | Effect::Run => (GOOD, "restarts"),
-            Effect::Adopt | Effect::Update => (BUSY, "restarts"),
+            Effect::Adopt | Effect::Update | Effect::Repair => (BUSY, "restarts"),
             Effect::Replace => (BAD, "restarts"),
             Effect::Prune => (BAD, "stops"),
             Effect::Hold | Effect::Keep => (NOTE, "stops"),
         };
         let mut effects = Vec::from_iter(match self.action {
             Effect::Replace => Some("is deleted and created again".into()),
+            Effect::Repair => self.drift.clone(),
             Effect::Run => self
                 .event
                 .as_ref()

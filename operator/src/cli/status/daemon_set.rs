@@ -20,7 +20,7 @@ fn groups(progress: &DaemonSetProgress) -> Vec<Group<'_>> {
     let groups: [(_, _, _, _, &[String]); 5] = [
         ("updated", "█", GOOD, progress.updated, &[]),
         (
-            "soaking",
+            "in progress",
             "▒",
             BUSY,
             progress.soaking,

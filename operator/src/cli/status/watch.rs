@@ -149,13 +149,18 @@ impl Screen {
             (before.state, &before.reason, &before.target) == (now.state, &now.reason, &now.target)
         });
         let mut lines = Vec::new();
-        let told = same_turn.is_some_and(|b| b.message == now.message || self.spins);
-        if !told {
+        let news = news(before.map_or("", |it| &it.message), &now.message);
+        if same_turn.is_none() || !self.spins && !news.is_empty() {
             let mut line = Line::of(now.state.style().bold(), &now.reason);
             if now.reason.parse() == Ok(Reason::Progressing) && now.current != now.target {
                 line = line.and(PLAIN, format!(" (revision {})", now.revisions()));
             }
-            lines.push(line.and(PLAIN, format!(": {}", now.message)));
+            let message = if same_turn.is_some() {
+                &news
+            } else {
+                &now.message
+            };
+            lines.push(line.and(PLAIN, format!(": {message}")));
         }
         let moved = (now.daemon_sets.iter()).filter(|progress| {
             same_turn.is_none_or(|before| !before.daemon_sets.contains(progress))
@@ -165,5 +170,24 @@ impl Screen {
         let time = Line::of(FAINT, format!("{:>4}s  ", self.began.elapsed().as_secs()));
         let timed = lines.into_iter().map(|line| time.clone().then(line));
         timed.collect()
+    }
+}
+
+/// The clauses of a message that the one before it did not have.
+fn news(before: &str, now: &str) -> String {
+    let told = Vec::from_iter(before.split("; "));
+    Vec::from_iter(now.split("; ").filter(|it| !told.contains(it))).join("; ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::news;
+
+    #[test]
+    fn a_failure_is_not_repeated_with_each_step_of_its_rollback() {
+        let failure = "revision 2 failed: pod a has crashed";
+        let [first, second] = ["b", "c"].map(|it| format!("{failure}; now pod {it} is not ready"));
+        assert_eq!(news(&first, &second), "now pod c is not ready");
+        assert_eq!(news(&second, failure), "");
     }
 }
