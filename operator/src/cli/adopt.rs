@@ -45,7 +45,7 @@ impl Adopt {
         let mut helm = json!({
             "repository": whole.unwrap_or(&repository),
             "chart": record.chart.name,
-            "version": record.chart.version,
+            "version": record.published().version,
             "releaseName": release,
         });
         let (values, mut objects) = (Value::from(record.values), Vec::new());

@@ -97,7 +97,9 @@ pub(super) async fn render(
         future_crds: Vec::new(),
         place,
     };
-    let same = deployed.filter(|it| it.chart == archive.chart && it.values == values.merged);
+    let same = deployed.filter(|it| {
+        [&it.chart, &it.published()].contains(&&archive.chart) && it.values == values.merged
+    });
     let is_helms_own = same.is_some();
     let objects = match same {
         // The record lacks the CRDs of subcharts.

@@ -90,11 +90,48 @@ fn decode(text: &str) -> Option<Stored> {
 }
 
 impl Record {
+    /// The chart as its repository has it. Flux adds twelve digits of an OCI artifact's digest to the version.
+    pub fn published(&self) -> ChartRef {
+        let is_digest = |it: &str| it.len() == 12 && it.bytes().all(|it| it.is_ascii_hexdigit());
+        let mut chart = self.chart.clone();
+        if let Some((version, _)) = self
+            .chart
+            .version
+            .rsplit_once('+')
+            .filter(|(_, it)| is_digest(it))
+        {
+            chart.version = version.into();
+        }
+        chart
+    }
+
     /// With the hooks, and without `crds/`.
     pub(super) fn objects(&self) -> Result<Vec<Value>, SourceError> {
         output::objects(
             &self.manifests.join("\n---\n"),
             "Helm's record of the release",
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_fluxs_digest_is_taken_off_a_version() {
+        for (recorded, published) in [
+            ("1.2.3+0123456789ab", "1.2.3"),
+            ("1.2.3+up4.5", "1.2.3+up4.5"),
+        ] {
+            let record = Record {
+                chart: serde_json::from_value(json!({"name": "csi", "version": recorded})).unwrap(),
+                values: Map::new(),
+                manifests: Vec::new(),
+            };
+            assert_eq!(record.published().version, published);
+        }
     }
 }
