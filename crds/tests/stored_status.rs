@@ -3,13 +3,14 @@
 use holdfast_crds::InstallationStatus;
 use serde_json::{Map, Value, json};
 
-const FIXTURES: [&str; 6] = [
+const FIXTURES: [&str; 7] = [
     include_str!("status-0.1.json"),
     include_str!("status-0.1-guards.json"),
     include_str!("status-0.1-sharing.json"),
     include_str!("status-0.1-charts.json"),
     include_str!("status-0.1-checks.json"),
     include_str!("status-0.1-nodes.json"),
+    include_str!("status-0.1-rollback.json"),
 ];
 
 /// The fields of `value` that the apiserver would prune.

@@ -73,7 +73,7 @@ pub struct NodeRecord {
     /// The DaemonSet, as `namespace/name`.
     pub daemon_set: String,
 
-    /// The UID of the pod that was stopped.
+    /// The UID of the pod that was stopped, or a digest in its place if the node had none.
     pub pod: String,
 
     /// The add-on's CSI drivers that were registered.

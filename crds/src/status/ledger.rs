@@ -113,6 +113,10 @@ pub struct Ledger {
     #[serde(skip_serializing_if = "is_default")]
     pub rollback: Option<String>,
 
+    /// The digest of what the spec asked for then, if that was still waiting to be rolled out.
+    #[serde(skip_serializing_if = "is_default")]
+    pub held_back: Option<String>,
+
     /// What is wrong, while no rollout's time-out runs.
     #[serde(skip_serializing_if = "is_default")]
     pub waiting: Option<Waiting>,

@@ -1349,7 +1349,7 @@ spec:
                               type: boolean
                             pod:
                               default: ''
-                              description: The UID of the pod that was stopped.
+                              description: The UID of the pod that was stopped, or a digest in its place if the node had none.
                               type: string
                             probeSeconds:
                               description: How long their probes take to notice a fault, in seconds.
@@ -1390,6 +1390,10 @@ spec:
                         nullable: true
                         type: string
                     type: object
+                  heldBack:
+                    description: The digest of what the spec asked for then, if that was still waiting to be rolled out.
+                    nullable: true
+                    type: string
                   hooks:
                     description: The hooks that run now, or next.
                     nullable: true

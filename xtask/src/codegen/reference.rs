@@ -40,7 +40,10 @@ fn sections(path: &str, schema: &Value, page: &mut String) {
     }
     *page += &rules(schema);
     for (name, field) in fields(schema) {
-        let inner = field.get("items").unwrap_or(field);
+        let inner = ["items", "additionalProperties"]
+            .iter()
+            .find_map(|it| field.get(it))
+            .unwrap_or(field);
         sections(&format!("{path}.{name}"), inner, page);
     }
 }

@@ -244,16 +244,23 @@ async fn a_container_that_started_with_the_bad_config_is_restarted(case: Case<'_
             "settings",
             json!({"data": {"value": value}}),
         );
-        [settings, reading(case.daemon_set(tag))]
+        // Its pods may read it through the API, so it is edited in place.
+        let rbac = |kind, fields| object("rbac.authorization.k8s.io/v1", kind, "reader", fields);
+        let rules = json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]}]);
+        let account = json!({"kind": "ServiceAccount", "name": "default", "namespace": case.name});
+        let role =
+            json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "reader"});
+        [
+            settings,
+            rbac("Role", json!({"rules": rules})),
+            rbac(
+                "RoleBinding",
+                json!({"roleRef": role, "subjects": [account]}),
+            ),
+            reading(case.daemon_set(tag)),
+        ]
     };
     case.roll_out(&release("good", "v1")).await;
-    // With a key of someone else's, it is edited in place.
-    case.patch(
-        "ConfigMap",
-        &case.key("settings"),
-        json!({"data": {"theirs": "x"}}),
-    )
-    .await;
     let before = case.pods("daemon").await;
     case.stays_untouched(2).await;
     case.release_with(&release("bad", "v2"), soak_for("1h"))

@@ -55,6 +55,15 @@ async fn edited_config_reaches_only_the_canary(case: Case<'_>) {
     };
     case.add_nodes(2).await;
     case.roll_out(&release("old")).await;
+    let add = async |value| {
+        case.patch(
+            "ConfigMap",
+            &case.key("settings"),
+            json!({"data": {"theirs": value}}),
+        )
+        .await
+    };
+    add("first").await;
     case.release_with(&release("new"), manual()).await;
     case.reason("AwaitingPromotion").await;
     assert_eq!(mounted().await, ["new", "old"]);
@@ -63,6 +72,39 @@ async fn edited_config_reaches_only_the_canary(case: Case<'_>) {
     case.wait_field("ConfigMap", "settings", "/data/mode", json!("new"))
         .await;
     assert_eq!(mounted().await, ["new", "new"]);
+
+    let pods = case.pods("daemon").await;
+    let copy = text(&pods[0]["spec"]["volumes"][0]["configMap"]["name"]);
+    case.wait_field("ConfigMap", copy, "/data/theirs", json!("first"))
+        .await;
+    add("second").await;
+    case.wait_field("ConfigMap", copy, "/data/theirs", json!("second"))
+        .await;
+    case.stays_untouched(1).await;
+}
+
+async fn an_added_daemon_set_has_a_canary(case: Case<'_>) {
+    let release = |tag| [case.app("v1"), case.daemon_set(tag)];
+    case.add_nodes(3).await;
+    case.roll_out(&[case.app("v1")]).await;
+    let pods = History::record(&case, "Pod").await;
+    case.set_image("bad", Behaviour::Crashes);
+    case.release(&release("bad")).await;
+    case.reason("RolledBack").await;
+    let mut reached = pods.select(|it| {
+        (it.object["spec"]["containers"][0]["image"] == *case.image("bad")
+            && it.object["metadata"]["labels"]["app"] == "daemon")
+            .then(|| key(&it.object))
+    });
+    reached.dedup();
+    assert_eq!(reached.len(), 1, "{reached:?}");
+
+    case.release_with(&release("v1"), manual()).await;
+    case.reason("AwaitingPromotion").await;
+    case.wait_pods("daemon", &["v1"]).await;
+    case.promote().await;
+    case.ready().await;
+    case.wait_pods("daemon", &["v1"; 3]).await;
 }
 
 async fn hand_over(case: &Case<'_>, edit: fn(&mut Value)) {
@@ -196,6 +238,7 @@ async fn p3_an_unproven_release_stays_with_its_canaries() {
     cases!(site;
         a_joiner_and_a_deleted_pod_get_the_proven_release,
         edited_config_reaches_only_the_canary,
+        an_added_daemon_set_has_a_canary,
         a_new_selector_takes_over_node_by_node,
         a_new_name_takes_over_node_by_node,
         a_rolling_deployment_changes_its_selector_with_no_gap,

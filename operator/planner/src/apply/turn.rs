@@ -5,7 +5,7 @@ use crate::{
     Blocker, Fact,
     context::{Context, Outcome, Step},
     daemonset,
-    kinds::{Turn, job, service, stateful_set, webhook::downtime},
+    kinds::{Turn, config, job, service, stateful_set, webhook::downtime},
     model::{
         labels,
         object::{Kind, ObjectKey},
@@ -16,7 +16,10 @@ use crate::{
 
 /// `open` is whether the earlier stages let the goal into this one.
 pub fn take(ctx: &Context, goal: &Revision, staged: &Staged, open: bool) -> Fact<Step> {
-    let (desired, key) = (staged.desired.clone(), &staged.desired.manifest.key);
+    let (mut desired, key) = (staged.desired.clone(), &staged.desired.manifest.key);
+    if key.class().is_config() {
+        desired = config::with_others_values(ctx, desired)?;
+    }
     if staged.leftover {
         let step = sync::object(ctx, desired)?.best_effort();
         return Ok(match step.outcome {
@@ -90,7 +93,7 @@ fn keep_meanwhile(ctx: &Context, key: &ObjectKey) -> Fact<Step> {
         {
             return Ok(Step::deferred());
         }
-        desired = proven.unwrap_or(desired);
+        desired = daemonset::added::as_confined(ctx, proven.unwrap_or(desired), &live);
     }
     Ok(sync::object(ctx, desired)?.and(Step::deferred()))
 }

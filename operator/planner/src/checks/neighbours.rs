@@ -23,6 +23,7 @@ use crate::{
         labels,
         object::Kind,
         observed::{Live, Objects, Pod},
+        revision::Revision,
         time::later,
     },
 };
@@ -72,6 +73,10 @@ impl Neighbour<'_> {
 
 /// Pods that are stopping, as in a drain, a scale-down or a rollout of their own, are left out.
 fn neighbours<'a>(subject: &'a Subject, pods: &'a Objects) -> impl Iterator<Item = Neighbour<'a>> {
+    others(subject.goal, pods).filter(|it| it.live.uid != subject.pod.live.uid)
+}
+
+fn others<'a>(goal: &'a Revision, pods: &'a Objects) -> impl Iterator<Item = Neighbour<'a>> {
     let pods = pods.values().filter_map(|live: &Arc<Live>| {
         Some(Neighbour {
             live,
@@ -79,13 +84,12 @@ fn neighbours<'a>(subject: &'a Subject, pods: &'a Objects) -> impl Iterator<Item
         })
     });
     pods.filter(|Neighbour { live, pod }| {
-        let is_own = subject
-            .goal
+        let is_own = goal
             .workloads()
             .any(|it| it.key.namespace == live.key.namespace && pod.is_of(&it.key));
         let will_end = pod.controller.as_ref().is_some_and(|it| it.kind == "Job")
             || live.mark(labels::CHECK).is_some();
-        !live.deleting && !pod.finished && !is_own && !will_end && live.uid != subject.pod.live.uid
+        !live.deleting && !pod.finished && !is_own && !will_end
     })
 }
 
@@ -93,13 +97,14 @@ fn owners<'a>(pods: impl IntoIterator<Item = &'a Neighbour<'a>>) -> BTreeSet<Str
     pods.into_iter().map(|it| it.owner()).collect()
 }
 
-pub fn before(ctx: &Context, subject: &Subject, record: &mut NodeRecord) -> Fact<()> {
+/// `record` has the node and the pod already.
+pub fn before(ctx: &Context, goal: &Revision, record: &mut NodeRecord) -> Fact<()> {
     if !is_on(ctx, Neighbours) {
         return Ok(());
     }
     let pods = ctx.facts.list(
-        &ListWatch::pods_on(subject.node()),
-        Age::While(subject.pod.live.uid.clone()),
+        &ListWatch::pods_on(&record.name),
+        Age::While(record.pod.clone()),
     )?;
     let is_steady = |it: &Neighbour| {
         before::is_healthy(ctx, it.pod)
@@ -108,7 +113,8 @@ pub fn before(ctx: &Context, subject: &Subject, record: &mut NodeRecord) -> Fact
                 .up_since
                 .is_some_and(|up| later(up, STEADY) <= ctx.now)
     };
-    let steady = Vec::from_iter(neighbours(subject, &pods).filter(is_steady));
+    let steady =
+        Vec::from_iter(others(goal, &pods).filter(|it| it.live.uid != record.pod && is_steady(it)));
     if owners(&steady).len() >= OWNERS {
         record.neighbours = steady.iter().map(|it| it.id()).collect();
         record.probe_seconds = steady

@@ -38,7 +38,7 @@ enum Round {
     AfterSoak,
 }
 
-fn is_agent(daemon_set: &Manifest) -> bool {
+pub fn is_agent(daemon_set: &Manifest) -> bool {
     daemon_set.pod_spec().is_some_and(|spec| {
         ["/cni/net.d", "/cni/bin"]
             .iter()

@@ -14,8 +14,10 @@ use crate::{
     context::{Context, Step, Update},
     health::{Read, WorkloadPod, start_limit},
     model::{
+        digest::Digest,
         labels,
         object::{Manifest, ObjectKey},
+        observed::{Live, NodeState},
         revision::Revision,
         time::later,
     },
@@ -117,7 +119,8 @@ pub fn before(ctx: &Context, subject: &Subject, is_broken: bool) -> Fact<Before>
     if records(ctx, key).any(|it| it.name == subject.node() && it.pod != *uid) {
         return Ok(Before::Recorded(Step::none()));
     }
-    let (mut record, mut step) = (NodeRecord::default(), Step::none());
+    let blank = blank_record(subject.node(), key, uid);
+    let (mut record, mut step) = (blank.clone(), Step::none());
     if is_on(ctx, BuiltInCheck::PodNetwork) && !is_broken {
         match network::before(ctx, subject, &mut record)? {
             Before::Recorded(done) => step += done,
@@ -127,15 +130,45 @@ pub fn before(ctx: &Context, subject: &Subject, is_broken: bool) -> Fact<Before>
     devices::before(ctx, subject, &mut record);
     let (drivers, pods) = (
         csi::before(ctx, subject, &mut record),
-        neighbours::before(ctx, subject, &mut record),
+        neighbours::before(ctx, subject.goal, &mut record),
     );
     drivers.and(pods)?;
-    if record != NodeRecord::default() {
-        (record.name, record.daemon_set, record.pod) =
-            (subject.node().into(), key.path(), uid.clone());
+    if record != blank {
         step += Update::NodeBegun(record).into();
     }
     Ok(Before::Recorded(step))
+}
+
+/// The same for a node that is about to get its first pod of a DaemonSet. One that is Ready has a pod network.
+pub fn before_first_pod(
+    ctx: &Context,
+    goal: &Revision,
+    daemon_set: &Manifest,
+    node: &Live,
+) -> Fact<Step> {
+    let (key, name) = (&daemon_set.key, &node.key.name);
+    if records(ctx, key).any(|it| it.name == *name) {
+        return Ok(Step::none());
+    }
+    let blank = blank_record(
+        name,
+        key,
+        &Digest::of(&(key.path(), &node.uid, ctx.started())).short(),
+    );
+    let mut record = blank.clone();
+    record.network = is_on(ctx, BuiltInCheck::PodNetwork)
+        && network::is_agent(daemon_set)
+        && node.node().is_some_and(|it| it.state == NodeState::Up);
+    neighbours::before(ctx, goal, &mut record)?;
+    Ok(Step::from_iter(
+        (record != blank).then_some(Update::NodeBegun(record)),
+    ))
+}
+
+fn blank_record(node: &str, daemon_set: &ObjectKey, pod: &str) -> NodeRecord {
+    let mut record = NodeRecord::default();
+    (record.name, record.daemon_set, record.pod) = (node.into(), daemon_set.path(), pod.into());
+    record
 }
 
 /// Has no blocker once the node has passed, nor while only the soak is left to wait for.

@@ -197,6 +197,7 @@ impl Context<'_> {
                 if status.rollout.is_none() {
                     ledger.replaced.clear();
                 }
+                ledger.held_back = None;
                 status.target = record(status, revision);
                 (status.failure, status.warnings) = (None, warnings);
                 status.ledger.hooks = run_of(hooks, status.target.as_ref().map(|it| it.number));
@@ -239,7 +240,16 @@ impl Context<'_> {
                     // A retry that is still waiting would undo it.
                     None => {
                         (ledger.retry, self.retry_asked) =
-                            (installation.mark(labels::RETRY).map(Into::into), false)
+                            (installation.mark(labels::RETRY).map(Into::into), false);
+                        let wanted = self
+                            .world
+                            .wanted
+                            .as_ref()
+                            .ok()
+                            .map(|it| it.digest.to_string());
+                        let mut known = status.target.iter().chain(&status.current);
+                        ledger.held_back =
+                            wanted.filter(|wanted| known.all(|it| it.digest != *wanted));
                     }
                 }
             }
@@ -259,6 +269,7 @@ impl Context<'_> {
             Update::CheckKind(kind, false) => drop(ledger.checks.kinds.remove(&kind.v1().kind)),
             Update::Revert => {
                 ledger.checks.canaries.clear();
+                ledger.held_back = None;
                 if goal != status.current {
                     ledger.hooks = run_of(way_back, None);
                 }

@@ -7,10 +7,7 @@ use super::{drain, progress::Progress, window};
 use crate::{
     context::Context,
     health::{PodState, WorkloadPod},
-    model::{
-        object::{Kind, Manifest, ObjectKey, json::Json},
-        observed::Workload,
-    },
+    model::object::{Kind, Manifest, ObjectKey, json::Json},
 };
 
 pub struct Budget {
@@ -33,7 +30,7 @@ pub fn surges(manifest: &Manifest) -> bool {
 }
 
 impl Budget {
-    pub fn of(ctx: &Context, manifest: &Manifest, workload: &Workload) -> Self {
+    pub fn of(ctx: &Context, manifest: &Manifest, nodes: usize) -> Self {
         let stated = |field| stated(manifest, field);
         let surge = stated("/maxSurge");
         let amount = ctx
@@ -44,9 +41,7 @@ impl Budget {
             .or(surge)
             .or(stated("/maxUnavailable"));
         Self {
-            size: amount
-                .map_or(1, |amount| amount.of(workload.desired))
-                .max(1),
+            size: amount.map_or(1, |amount| amount.of(nodes)).max(1),
             surge: surge.is_some(),
         }
     }
@@ -118,7 +113,7 @@ pub fn next<'a>(
 
 /// Nobody depends on a pod that is broken, nor on one whose predecessor still runs beside it.
 pub fn is_unneeded(ctx: &Context, progress: &Progress, old: &WorkloadPod) -> bool {
-    was_broken(ctx, old)
+    was_broken(ctx, progress, old)
         || progress
             .aside
             .iter()
@@ -127,10 +122,15 @@ pub fn is_unneeded(ctx: &Context, progress: &Progress, old: &WorkloadPod) -> boo
 
 /// A pod that has only stopped being Ready since the upgrade began may be its victim, or be having a
 /// bad moment. It goes early, but within the budget.
-fn was_broken(ctx: &Context, old: &WorkloadPod) -> bool {
-    let before = ctx
-        .started()
-        .is_none_or(|started| old.summary.turned <= Some(started) && old.live.created < started);
+fn was_broken(ctx: &Context, progress: &Progress, old: &WorkloadPod) -> bool {
+    // Times are whole seconds. Within the first one, only the note from before the upgrade can tell.
+    let is_noted =
+        progress.were_unhealthy.contains(&old.summary.node) || ctx.is_on_trial(old.live.created);
+    let before = ctx.started().is_none_or(|started| {
+        let turned = old.summary.turned;
+        old.live.created < started
+            && (turned < Some(started) || turned == Some(started) && is_noted)
+    });
     // Its users may not have noticed, as when only a sidecar crashes, and then they are drained like any others.
     let is_spared = ctx.spec.upgrade.nodes.drain != Drain::Never && old.summary.may_serve;
     old.summary.up_since.is_none()

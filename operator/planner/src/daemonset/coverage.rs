@@ -39,7 +39,7 @@ fn moved<'a>(
 ) -> Option<(&'a Value, &'a Value)> {
     let is_daemon_set = daemon_set.key.class() == Kind::DaemonSet;
     let before = handover::counterpart(base, next, daemon_set)
-        .or_else(|| unpaired(base, next).pop())
+        .or_else(|| handover::unpaired(base, next).pop())
         .filter(|_| is_daemon_set)?;
     let (before, after) = (before.pod_spec()?, daemon_set.pod_spec()?);
     let differs = |field: &&str| before.at(field) != after.at(field);
@@ -100,24 +100,21 @@ pub fn uncovered(
     }))
 }
 
-/// The DaemonSets of `revision` that have no counterpart in `other`.
-fn unpaired<'a>(revision: &'a Revision, other: &Revision) -> Vec<&'a Manifest> {
-    let mut own = handover::only_in(revision, other);
-    own.retain(|it| handover::counterpart(other, revision, it).is_none());
-    own
-}
-
 /// Why a DaemonSet may not take the place of one with another name.
 pub fn renamed(ctx: &Context, wanted: &Revision) -> Option<String> {
     let current = ctx.current()?;
     let (old, new, policy, what) = match ctx.spec.upgrade.replace {
         Replace::Always => return None,
-        _ if !unpaired(&current, wanted).is_empty() && !unpaired(wanted, &current).is_empty() => (
-            unpaired(&current, wanted).pop()?,
-            unpaired(wanted, &current).pop()?,
-            Replace::Always,
-            "they are not clearly the same agent in one namespace, so every node's agent would restart at once",
-        ),
+        _ if !handover::unpaired(&current, wanted).is_empty()
+            && !handover::unpaired(wanted, &current).is_empty() =>
+        {
+            (
+                handover::unpaired(&current, wanted).pop()?,
+                handover::unpaired(wanted, &current).pop()?,
+                Replace::Always,
+                "they are not clearly the same agent in one namespace, so every node's agent would restart at once",
+            )
+        }
         Replace::Never => (
             handover::only_in(&current, wanted).pop()?,
             handover::only_in(wanted, &current).pop()?,
@@ -162,12 +159,12 @@ pub fn dropped<'a>(
     base: &'a Revision,
     next: &Revision,
 ) -> impl Iterator<Item = &'a Manifest> {
-    let brings_one = !unpaired(next, base).is_empty();
+    let brings_one = !handover::unpaired(next, base).is_empty();
     let has_pods = |key| {
         ctx.live(key)
             .is_some_and(|live| live.workload().is_some_and(|it| it.desired > 0))
     };
-    let mut dropped = unpaired(base, next);
+    let mut dropped = handover::unpaired(base, next);
     dropped.retain(|old| !brings_one && has_pods(&old.key));
     dropped.into_iter()
 }

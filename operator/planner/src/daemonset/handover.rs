@@ -89,6 +89,13 @@ pub fn counterpart<'a>(
     })
 }
 
+/// The DaemonSets of `revision` that have no counterpart in `other`.
+pub fn unpaired<'a>(revision: &'a Revision, other: &Revision) -> Vec<&'a Manifest> {
+    let mut own = only_in(revision, other);
+    own.retain(|it| counterpart(other, revision, it).is_none());
+    own
+}
+
 /// The DaemonSets that this one takes over from.
 pub fn predecessors(ctx: &Context, goal: &Revision, daemon_set: &Manifest) -> Vec<Manifest> {
     let olds = ctx.olds(Needed::Whole);

@@ -5,6 +5,7 @@
 //! and its old pods are deleted a batch at a time. All of it is read off the pods and nodes, so a new
 //! leader carries on where the last one stopped.
 
+pub mod added;
 mod batch;
 mod canaries;
 mod checking;

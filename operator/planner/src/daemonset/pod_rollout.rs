@@ -4,6 +4,7 @@ use holdfast_crds::Promotion;
 use serde_json::json;
 
 use super::{
+    added,
     batch::{self, Budget},
     canaries::Trial,
     checking, coverage,
@@ -13,7 +14,7 @@ use super::{
 };
 use crate::{
     Blocker, Fact, Write,
-    context::Context,
+    context::{Context, Step},
     health::{self, Health, PodState, Read, WorkloadPod, WorkloadPods},
     model::{
         labels,
@@ -58,7 +59,7 @@ fn roll(
 ) -> Fact<(Health, bool)> {
     let key = &live.key;
     let own = seen.made_by(live);
-    let budget = Budget::of(ctx, manifest, workload);
+    let budget = Budget::of(ctx, manifest, workload.desired);
     let mut progress = Progress::of(ctx, manifest, live, workload, seen, &own, &budget);
     let mut health = Health::of(&own);
     health.step = checking::after(ctx, goal, manifest, seen, &mut progress, read)?;
@@ -122,7 +123,7 @@ fn roll(
     }
     let superseded = Vec::from_iter(superseded(&progress).filter(|_| rolls));
     let goes_on = passes || !begun.stopping.is_empty() || !superseded.is_empty();
-    let ends_soak = goes_on && progress.has_unwitnessed_soak(ctx);
+    let mut ends_soak = goes_on && progress.has_unwitnessed_soak(ctx);
     if trial.as_ref().is_none_or(Trial::is_open) {
         health
             .writes
@@ -156,7 +157,7 @@ fn roll(
     }
 
     health.done &= obstacle.is_none();
-    let waiting = progress
+    let mut waiting = progress
         .old
         .first()
         .map(|old| match (ours_to_roll, unpromoted) {
@@ -177,6 +178,26 @@ fn roll(
                 ),
             ),
         });
+
+    if added::is_confined(live) {
+        let has_passed = std::mem::take(&mut health.done) && rolls && !progress.new.is_empty();
+        waiting = waiting.or(Some(match ctx.next_window() {
+            _ if !has_passed => Blocker::waiting(key, "it is new, and keeps to its canaries"),
+            _ if unpromoted => Blocker::AwaitingPromotion {
+                key: key.clone(),
+                revision: number,
+            },
+            Some(window) => {
+                health.step += Step::from_iter(window.opens().map(Step::wake_at));
+                Blocker::OutsideWindow(window)
+            }
+            None => {
+                ends_soak |= ctx.soaks();
+                health.step += added::pass(ctx, &desired);
+                Blocker::waiting(key, "its canaries have passed")
+            }
+        }));
+    }
     // Nodes come and go while a promotion is awaited, and that must not start the time-out.
     let awaited = waiting.clone().filter(|w| w.awaits_person() && !failed);
     health.blockers.extend(match failed {

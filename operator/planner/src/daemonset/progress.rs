@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use kube_core::{Selector, SelectorExt};
 use serde_json::Value;
 
-use super::{batch::Budget, template};
+use super::{added, batch::Budget, template};
 use crate::{
     Blocker,
     context::Context,
@@ -54,6 +54,8 @@ pub struct Progress<'a> {
     pub changing: bool,
     /// The nodes that were unhealthy before the rollout, and that it does not wait for.
     pub excused: Vec<String>,
+    /// All that were.
+    pub were_unhealthy: Vec<String>,
     /// In a rollback, how long a node may be without a healthy pod before the others go on.
     pub patience: SignedDuration,
 }
@@ -198,6 +200,9 @@ impl<'a> Progress<'a> {
                 .goal()
                 .is_some_and(|goal| ctx.is_changing(&goal, &daemon_set.key)),
             excused,
+            were_unhealthy: before::of(ctx, &daemon_set.key)
+                .map(|it| it.unhealthy.clone())
+                .unwrap_or_default(),
             patience: start_limit::of_rollback(ctx, manifest),
         };
         if ctx.allows().has_canaries {
@@ -210,7 +215,10 @@ impl<'a> Progress<'a> {
             let canary_count = nodes
                 .canary
                 .map_or(unstated, |canary| canary.of(progress.total).max(1));
-            progress.canary_count = canary_count.min(available);
+            progress.canary_count = match added::is_confined(daemon_set) {
+                true => available,
+                false => canary_count.min(available),
+            };
         }
         let record = ctx
             .goal()

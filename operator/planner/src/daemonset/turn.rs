@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{handover, progress, template};
+use super::{added, handover, progress, template};
 use crate::{
     Blocker, Fact, Write, all,
     context::{Context, Outcome, Step},
@@ -59,6 +59,9 @@ pub fn turn(ctx: &Context, goal: &Revision, mut desired: Desired) -> Fact<Turn> 
     if handing_over.outcome != Outcome::Settled {
         return Ok(Turn::Instead(handing_over));
     }
+    if let Some(turn) = added::turn(ctx, goal, &desired)? {
+        return Ok(turn);
+    }
     if let Some(live) = ctx.live(&key) {
         // It has just been put back as it was, and its pods must be made from that template first.
         let is_new = live
@@ -72,7 +75,9 @@ pub fn turn(ctx: &Context, goal: &Revision, mut desired: Desired) -> Fact<Turn> 
             return Ok(Turn::Apply(on_trial));
         }
         desired.rolling = Strategy::of(desired.manifest.body()) != Strategy::OnDelete
-            && (!desired.is_origin_of(&live) || has_old_pods(ctx, goal, &live)?);
+            && (!desired.is_origin_of(&live)
+                || added::is_confined(&live)
+                || has_old_pods(ctx, goal, &live)?);
         return Ok(Turn::Apply(desired));
     }
     if ctx.allows().prunes {

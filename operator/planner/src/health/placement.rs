@@ -44,7 +44,7 @@ pub fn could_take(live: &Live, spec: &Value) -> bool {
             .is_some_and(|node| has_room(node) && untolerated(spec, node).is_none())
 }
 
-/// What cannot be told from names and labels counts as a match, as only a definite no refuses.
+/// Whether the node selector and the node affinity allow this node.
 pub fn selects(spec: &Value, live: &Live) -> bool {
     let Some(Node { labels, .. }) = live.node() else {
         return false;
@@ -52,11 +52,28 @@ pub fn selects(spec: &Value, live: &Live) -> bool {
     let fits = |term: &Value| {
         let fields = BTreeMap::from([("metadata.name".into(), live.key.name.clone())]);
         selector(term.items("/matchExpressions")).matches(labels)
+            && term
+                .items("/matchExpressions")
+                .iter()
+                .all(|it| is_in_range(it, labels))
             && selector(term.items("/matchFields")).matches(&fields)
     };
     let terms = spec.items(references::NODE_TERMS);
     Selector::from_iter(spec.strings("/nodeSelector")).matches(labels)
         && (terms.is_empty() || terms.iter().any(fits))
+}
+
+/// `Gt` and `Lt`, which label selectors do not have.
+fn is_in_range(requirement: &Value, labels: &BTreeMap<String, String>) -> bool {
+    let value = labels
+        .get(requirement.text("/key"))
+        .and_then(|it| it.parse::<i64>().ok());
+    let compared = value.zip(requirement.text("/values/0").parse().ok());
+    match requirement.text("/operator") {
+        "Gt" => compared.is_some_and(|(value, bound)| value > bound),
+        "Lt" => compared.is_some_and(|(value, bound)| value < bound),
+        _ => true,
+    }
 }
 
 fn selector(requirements: &[Value]) -> Selector {
@@ -87,7 +104,7 @@ mod tests {
     fn a_node_must_fit_the_selector_and_one_of_the_terms() {
         let node = Live::read(
             &Kind::Node.v1(),
-            &json!({"metadata": {"labels": {"os": "linux"}}}),
+            &json!({"metadata": {"labels": {"os": "linux", "cores": "8"}}}),
         );
         let term =
             |os| json!({"matchExpressions": [{"key": "os", "operator": "In", "values": [os]}]});
@@ -100,6 +117,14 @@ mod tests {
             json!([term("windows"), term("linux")]),
         );
         assert!(selects(&spec, &node));
+        for (operator, bound, holds) in [("Gt", "8", false), ("Lt", "10", true)] {
+            let cores = json!({"key": "cores", "operator": operator, "values": [bound]});
+            spec.set(
+                references::NODE_TERMS,
+                json!([{"matchExpressions": [cores]}]),
+            );
+            assert_eq!(selects(&spec, &node), holds, "{operator}");
+        }
         spec.set("/nodeSelector/os", "linxu");
         assert!(!selects(&spec, &node));
     }

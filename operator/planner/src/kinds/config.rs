@@ -11,11 +11,11 @@ use serde_json::Value;
 
 use super::rbac;
 use crate::{
-    Age, Fact, all,
+    Fact,
     context::Context,
     health::stale_config::content,
     model::{
-        config_copies::ConfigMark,
+        config_copies::{self, ConfigMark},
         desired::Desired,
         digest::Digest,
         labels,
@@ -48,16 +48,15 @@ pub fn as_marked(ctx: &Context, wanted: &Revision) -> Revision {
 }
 
 /// `wanted`, with a new mark for each workload whose config differs from that in `base`.
-pub fn marked(ctx: &Context, wanted: &Revision, base: Option<&Revision>) -> Fact<Revision> {
+pub fn marked(ctx: &Context, wanted: &Revision, base: Option<&Revision>) -> Revision {
     let used = BTreeSet::from_iter(rolled(wanted).flat_map(uses));
     let pairs = used
         .iter()
         .filter_map(|key| Some((base?, base?.objects.get(key)?, wanted.objects.get(key)?)));
     let edited = pairs.filter(|(_, old, new)| content(old) != content(new));
     let edits =
-        all(edited
-            .map(|(base, _, new)| Ok((new.key.clone(), can_be_copied(ctx, base, wanted, new)?))))?;
-    Ok(with_marks(ctx, wanted, base, &edits.into_iter().collect()))
+        edited.map(|(base, _, new)| (new.key.clone(), can_be_copied(base, wanted, &new.key)));
+    with_marks(ctx, wanted, base, &edits.collect())
 }
 
 /// `edits` says of each whether it is to be copied. A workload that none concerns keeps the mark that it has, as
@@ -127,18 +126,17 @@ fn with_marks(
     revision
 }
 
-/// Not if a copy would lack what others put into the original, or if something needs the new content under the
-/// original's name while old pods run.
-fn can_be_copied(
-    ctx: &Context,
-    base: &Revision,
-    wanted: &Revision,
-    config: &Manifest,
-) -> Fact<bool> {
-    let (key, stated) = (&config.key, content(config));
+/// Not if pods only pull images with it, or read it through the API: they need the new content under its own name.
+fn can_be_copied(base: &Revision, wanted: &Revision, key: &ObjectKey) -> bool {
     let jobs = wanted
         .workloads()
         .filter(|it| it.key.class() == Kind::Job && base.objects.get(&it.key) != Some(it));
+    let is_mounted = |workload: &Manifest| {
+        let spec = workload.pod_spec().unwrap_or(&Value::Null);
+        config_copies::references(spec)
+            .iter()
+            .any(|(kind, at)| *kind == key.class() && spec.text(at) == key.name)
+    };
     let needs_the_name = |workload: &Manifest| {
         let mut spec = workload.pod_spec().cloned().unwrap_or_default();
         let account = Kind::ServiceAccount.key(&key.namespace, references::account(&spec));
@@ -150,35 +148,53 @@ fn can_be_copied(
         references::used_by_pod(&key.namespace, &spec).contains(key)
             || rbac::may_read(wanted, &account, key)
     };
-    if wanted.ignored.contains_key(key)
-        || stated.values().any(|it| *it == "") && key.class() == Kind::Secret
-        || rolled(wanted)
-            .chain(jobs)
-            .chain(wanted.hooks_for(HookEvent::PostUpgrade))
-            .filter(|it| uses(it).contains(key))
-            .any(needs_the_name)
-    {
-        return Ok(false);
-    }
-    if ctx.live(key).is_some_and(|it| it.other_manager.is_none()) {
-        return Ok(true);
-    }
-    let Some(live) = ctx
-        .facts
-        .object(&config.kind_ref(), key, Age::UNTIL_RETRY)?
+    let users = rolled(wanted)
+        .chain(jobs)
+        .chain(wanted.hooks_for(HookEvent::PostUpgrade));
+    let users = Vec::from_iter(users.filter(|it| uses(it).contains(key)));
+    users.iter().any(|it| is_mounted(it)) && !users.iter().any(|it| needs_the_name(it))
+}
+
+/// A copy follows what others put into its original: their own keys, the placeholders that they fill, and the keys
+/// that `ignore` leaves to them. Any other object is returned as it is.
+pub fn with_others_values(ctx: &Context, copy: Desired) -> Fact<Desired> {
+    let mut revisions = ctx.needed(Needed::Rights);
+    let Some((revision, original)) = revisions
+        .find_map(|(_, it)| Some((it, config_copies::original_of(it, &copy.manifest.key)?)))
     else {
-        return Ok(true);
+        return Ok(copy);
     };
-    let (live, before) = (
-        Manifest::new(Value::clone(&live.body)),
-        content(&base.objects[key]),
-    );
-    Ok(content(&live)
-        .iter()
-        .all(|(name, value)| match stated.get(name) {
-            Some(new) => *new != "" || before.get(name) == Some(value),
-            None => before.contains_key(name),
-        }))
+    let ignored = revision.ignored.get(&original).cloned().unwrap_or_default();
+    let Some(live) = ctx
+        .live(&original)
+        .filter(|it| it.other_manager.is_some() || !ignored.is_empty())
+    else {
+        return Ok(copy);
+    };
+    let (live, written) = (ctx.body_of(&live)?, ctx.as_last_written(&original));
+    let is_ours = |at: &str| {
+        written
+            .iter()
+            .chain([&copy])
+            .any(|it| !it.manifest.body().text(at).is_empty())
+    };
+    let maps = ["/data", "/binaryData"];
+    let keys = maps.iter().flat_map(|map| {
+        live.strings(map)
+            .into_keys()
+            .map(|key| json::child(map, &key))
+    });
+    let ignored = ignored
+        .into_iter()
+        .filter(|at| maps.iter().any(|map| at.starts_with(map)));
+    let theirs = Vec::from_iter(keys.filter(|at| !is_ours(at)).chain(ignored));
+    Ok(copy.edited(|body| {
+        for at in &theirs {
+            if let Some(value) = live.pointer(at) {
+                body.set(at, value.clone());
+            }
+        }
+    }))
 }
 
 /// A Job or a hook runs while the originals are held, so it gets the copies too. A Job's template cannot change,

@@ -64,11 +64,7 @@ fn made_again(ctx: &Context, record: &RevisionRecord) -> Fact<Option<Arc<Revisio
         ctx.facts.revision(current)?,
         deployment::noting_budgets(ctx, wanted)?,
     );
-    Ok(Some(Arc::new(config::marked(
-        ctx,
-        &wanted,
-        Some(&current),
-    )?)))
+    Ok(Some(Arc::new(config::marked(ctx, &wanted, Some(&current)))))
 }
 
 /// The revisions whose Secrets were deleted, to be stored again while they are still in memory. That

@@ -19,7 +19,7 @@ pub fn decide<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
         .map(|goal| converge::round(ctx, &goal, false))
         .transpose()?
         .unzip();
-    let seen = seen.unwrap_or_default();
+    let mut seen = seen.unwrap_or_default();
     let is_at_rest = ctx
         .world
         .wanted
@@ -30,6 +30,8 @@ pub fn decide<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
         && status.rollout.is_none()
         && status.failure.is_none();
 
+    // The nodes are given back below.
+    seen.blockers.retain(|it| it.drain_state().is_none());
     let no_time_out = (status.rollout.as_ref()).map(|it| Update::Progress {
         most: it.progress,
         at: None,

@@ -45,6 +45,7 @@ pub fn request(ctx: &Context, wanted: &Revision) -> Request {
     let is =
         |revision: &Option<RevisionRef>| revision.as_ref().is_some_and(|it| it.digest == digest);
     if is(&status.target) && !(ctx.retry_asked && status.failure.is_some())
+        || is_held_back(ctx, wanted)
         || moved_tag(ctx, wanted).is_some()
     {
         Request::Keep
@@ -53,6 +54,13 @@ pub fn request(ctx: &Context, wanted: &Revision) -> Request {
     } else {
         Request::Start
     }
+}
+
+/// A person's rollback also holds against a release that was waiting then, as for a window.
+fn is_held_back(ctx: &Context, wanted: &Revision) -> bool {
+    ctx.status.failure.is_some()
+        && !ctx.retry_asked
+        && ctx.status.ledger.held_back == Some(wanted.digest.to_string())
 }
 
 /// All that a revision is made from but the content of tags and URLs, if it has any. How it is rolled out is left out.
@@ -80,11 +88,9 @@ fn inputs(ctx: &Context) -> Option<String> {
 /// Says so if nothing has changed but what a tag or a URL leads to. That is only seen when the sources happen to be
 /// read again, as by a new leader, so it starts no upgrade (P7).
 pub fn moved_tag(ctx: &Context, wanted: &Revision) -> Option<String> {
-    let target = ctx
-        .status
-        .target
-        .as_ref()
-        .filter(|it| it.digest != wanted.digest.to_string() && !ctx.retry_asked)?;
+    let target = ctx.status.target.as_ref().filter(|it| {
+        it.digest != wanted.digest.to_string() && !ctx.retry_asked && !is_held_back(ctx, wanted)
+    })?;
     (inputs(ctx)? == *ctx.status.ledger.inputs.as_ref()?).then(|| {
         format!("a tag or a URL has other content than for revision {}; `holdfast retry` rolls that out", target.number)
     })

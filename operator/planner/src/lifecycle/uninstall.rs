@@ -63,7 +63,7 @@ pub fn decide<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
     if ctx.spec.deletion_policy == DeletionPolicy::Orphan || operator_is_being_removed(ctx)? {
         // Kubernetes is about to take the template to every node.
         let proven = daemonset::put_back_proven(&with_revisions(ctx)?);
-        if proven.outcome == Outcome::Writing {
+        if proven.outcome != Outcome::Settled {
             return Ok(Decision::of(ctx, proven));
         }
         // It would not drain them, so there the DaemonSet stays OnDelete.

@@ -13,6 +13,8 @@ use super::{
     revision::Revision,
 };
 
+const INFIX: &str = "-holdfast-";
+
 #[derive(Clone, Default, PartialEq)]
 pub struct ConfigMark {
     /// Changes with each edit of config that the pods use.
@@ -56,9 +58,11 @@ impl ConfigMark {
         }
     }
 
-    /// Points a pod spec's volumes and environment at the copies.
+    /// Points a pod spec's volumes, environment and pull Secrets at the copies.
     pub fn redirect(&self, spec: &mut Value) {
-        for (kind, pointer) in references(spec) {
+        let pulls = (0..spec.items("/imagePullSecrets").len())
+            .map(|index| (Kind::Secret, format!("/imagePullSecrets/{index}/name")));
+        for (kind, pointer) in references(spec).into_iter().chain(pulls) {
             let mut copies = self.copies.iter();
             if let Some((original, content)) =
                 copies.find(|(it, _)| it.class() == kind && it.name == spec.text(&pointer))
@@ -78,9 +82,19 @@ impl fmt::Display for ConfigMark {
     }
 }
 
+/// The object of which a revision's workloads use a copy by this name.
+pub fn original_of(revision: &Revision, copy: &ObjectKey) -> Option<ObjectKey> {
+    let (_, content) = copy.name.rsplit_once(INFIX)?;
+    let mut copies = ConfigMark::of_all(revision).copies.into_iter();
+    let (original, _) = copies.find(|(it, digest)| {
+        digest == content && it.class().key(&it.namespace, &name_of(it, digest)) == *copy
+    })?;
+    Some(original)
+}
+
 fn name_of(original: &ObjectKey, content: &str) -> String {
     let stem = original.name[..original.name.floor_char_boundary(200)].trim_end_matches(['-', '.']);
-    format!("{stem}-holdfast-{content}")
+    format!("{stem}{INFIX}{content}")
 }
 
 /// The places where a pod spec may name config that it mounts or takes its environment from.

@@ -23,6 +23,8 @@ pub const VOIDED: &str = "holdfast.dev/voided";
 pub const ROLLING: &str = "holdfast.dev/rolling";
 /// Label: the DaemonSet has its proven template, and the pods with this hash are its canaries.
 pub const CANARY: &str = "holdfast.dev/canary";
+/// Label: the DaemonSet is new, and its node affinity keeps it to its canaries.
+pub const CONFINED: &str = "holdfast.dev/confined";
 /// Label: the Installation for which a node is being drained.
 pub const DRAINING: &str = "holdfast.dev/draining";
 /// Label: since when, in seconds since 1970.

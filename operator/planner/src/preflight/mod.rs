@@ -91,7 +91,7 @@ pub fn check(ctx: &Context, wanted: &Revision) -> Fact<Report> {
     );
     let mut report = Report {
         hooks: event,
-        revision: config::marked(ctx, wanted, base.as_deref())?,
+        revision: config::marked(ctx, wanted, base.as_deref()),
         baseline,
         objections: secret::objections(ctx)?,
         findings: Vec::new(),
@@ -201,7 +201,9 @@ pub fn check(ctx: &Context, wanted: &Revision) -> Fact<Report> {
                     .into_iter()
                     .chain(nodes::findings(ctx, base, &report.revision)?),
             );
-        report.warnings.extend(doubts);
+        report
+            .warnings
+            .extend(doubts.into_iter().chain(nodes::warning(ctx)?));
     }
     Ok(report)
 }
@@ -231,7 +233,7 @@ fn side_effects(
     for Omission { what, is_definite } in omissions::of(ctx, base, next)
         .into_iter()
         .chain(lost)
-        .chain(omissions::others_services(ctx, base, next)?)
+        .chain(omissions::others_selectors(ctx, base, next)?)
     {
         match is_definite && ctx.spec.upgrade.replace != Replace::Always {
             true => findings.push(format!(

@@ -1,17 +1,18 @@
 //! The settings of `upgrade` that would hold a rollout at its first node.
 
+use holdfast_crds::Drain;
 use kube_core::{Selector, SelectorExt};
 
 use crate::{
-    Fact, ListWatch,
+    Age, Fact, ListWatch,
     context::Context,
-    daemonset::handover,
+    daemonset::{drain, handover},
     health::pods,
     model::{
         object::Kind,
         observed::{NodeState, Strategy},
         revision::Revision,
-        windows,
+        warning, windows,
     },
 };
 
@@ -31,6 +32,18 @@ pub fn mistakes(ctx: &Context) -> Vec<String> {
     invalid
         .chain(windows::mistake(&upgrade.windows, ctx.now))
         .collect()
+}
+
+/// A mistyped `drainSelector` would leave the users where they are. They may also not be running just now.
+pub fn warning(ctx: &Context) -> Fact<Option<String>> {
+    let Some(selector) = drain::selector(ctx)
+        .filter(|_| matches!(ctx.spec.upgrade.nodes.drain, Drain::Users | Drain::Wait))
+    else {
+        return Ok(None);
+    };
+    let selected = ListWatch::labelled(Kind::Pod.v1(), &selector.to_string());
+    let is_idle = ctx.facts.list(&selected, Age::UNTIL_RETRY)?.is_empty();
+    Ok(is_idle.then(|| warning::from_preflight("upgrade.nodes.drainSelector matches no pod")))
 }
 
 pub fn findings(ctx: &Context, base: &Revision, next: &Revision) -> Fact<Vec<String>> {

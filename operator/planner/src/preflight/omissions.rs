@@ -1,6 +1,9 @@
 //! What a release leaves out while the rest of it still needs it, as after a forgotten file or a
 //! mistyped label (P2, P3). No pod would fail for it, so no rollback would follow.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube_core::{Selector, SelectorExt};
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
@@ -37,8 +40,8 @@ pub fn of(ctx: &Context, base: &Revision, next: &Revision) -> Vec<Omission> {
     services.chain(accounts).chain(daemon_sets).collect()
 }
 
-/// A handover gives every old pod the new labels before there is a canary, and so takes it out of others' Services.
-pub fn others_services(ctx: &Context, base: &Revision, next: &Revision) -> Fact<Vec<Omission>> {
+/// A handover gives every old pod the new labels before there is a canary, and so takes it out of others' selectors.
+pub fn others_selectors(ctx: &Context, base: &Revision, next: &Revision) -> Fact<Vec<Omission>> {
     let mut omissions = Vec::new();
     for new in next
         .workloads()
@@ -50,21 +53,38 @@ pub fn others_services(ctx: &Context, base: &Revision, next: &Revision) -> Fact<
         let Some(old) = handover::counterpart(base, next, new).filter(relabels) else {
             continue;
         };
-        let services = ctx.list_served(Kind::Service, &new.key.namespace)?;
-        let others = services
-            .values()
-            .filter(|it| it.owner() != Some(ctx.name) && !next.objects.contains_key(&it.key));
-        for body in all(others.map(|it| ctx.body_of(it)))? {
-            let service = Manifest::new(Value::clone(&body));
-            if references::serves(old, &service) && !references::serves(new, &service) {
-                let what = format!(
-                    "{} selects the pods of {}, and would lose them all to the new labels",
-                    service.key, old.key
-                );
-                omissions.push(Omission {
-                    what,
-                    is_definite: true,
-                });
+        let selecting = [
+            (Kind::Service, "/spec/selector"),
+            (Kind::NetworkPolicy, "/spec/podSelector"),
+            (Kind::PodDisruptionBudget, "/spec/selector"),
+        ];
+        let lists = all(selecting.map(|(kind, _)| ctx.list_served(kind, &new.key.namespace)))?;
+        for ((kind, at), objects) in selecting.into_iter().zip(lists) {
+            let others = objects
+                .values()
+                .filter(|it| it.owner() != Some(ctx.name) && !next.objects.contains_key(&it.key));
+            for (key, body) in all(others.map(|it| Ok((&it.key, ctx.body_of(it)?))))? {
+                let selector = match kind {
+                    Kind::Service => Some(Selector::from_iter(body.strings(at))),
+                    _ => LabelSelector::deserialize(body.at(at))
+                        .ok()
+                        .and_then(|it| it.try_into().ok()),
+                };
+                let selects = |it: &Manifest| {
+                    selector.as_ref().is_some_and(|selector| {
+                        selector.matches(&it.body().strings("/spec/template/metadata/labels"))
+                    })
+                };
+                if selects(old) && !selects(new) {
+                    let what = format!(
+                        "{key} selects the pods of {}, and would lose them all to the new labels",
+                        old.key
+                    );
+                    omissions.push(Omission {
+                        what,
+                        is_definite: true,
+                    });
+                }
             }
         }
     }

@@ -11,6 +11,7 @@ use crate::{
     Fact, ListWatch, Write,
     context::{Context, Step, Update},
     model::{
+        config_copies::ConfigMark,
         digest::Digest,
         labels,
         object::{Kind, ObjectKey, json::Json, references},
@@ -64,6 +65,7 @@ pub fn subjects(base: Option<&Revision>, revision: &Revision) -> Subjects {
             continue;
         };
 
+        ConfigMark::of(revision, &workload.key).redirect(&mut probe);
         let account = Kind::ServiceAccount.key(namespace, references::account(spec));
         let of_account = revision
             .objects

@@ -89,7 +89,16 @@ fn with_original_config(
         .starts_with(&format!("{}-holdfast-", original.name))
     {
         let is_job = live["kind"] == "Job";
-        if is_job || data(&copy) == data(&original) {
+        let mut written = store
+            .log
+            .iter()
+            .filter(|it| it.key == copy)
+            .filter_map(|it| it.after.as_ref());
+        let last = written
+            .next_back()
+            .filter(|_| is_job)
+            .map(|it| it["data"].clone());
+        if data(&copy).or(last) == data(&original) {
             live.set(&config, original.name);
         }
         extra.retain(|it| is_job || *it != copy);

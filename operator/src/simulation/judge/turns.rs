@@ -2,7 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use holdfast_planner::model::object::{ObjectKey, json::Json};
+use holdfast_planner::model::{
+    labels,
+    object::{
+        Kind, ObjectKey,
+        json::{self, Json},
+    },
+};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
@@ -12,8 +18,8 @@ use super::{
 use crate::simulation::{
     clock,
     model::{
-        objects::{installation, node_of, uid},
-        store::{Change, Store},
+        objects::{HASH, hash_of, installation, node_of, uid},
+        store::{Change, Object, Store},
     },
 };
 
@@ -24,7 +30,7 @@ const ANNOUNCING: SignedDuration = SignedDuration::from_secs(70);
 
 #[derive(Default)]
 pub struct Turns {
-    /// The agents that took the place of one that someone else stopped. Their users have had their outage.
+    /// The agents that Kubernetes made unasked. One that got the canaries' template is replaced at once.
     refills: BTreeSet<String>,
 }
 
@@ -60,10 +66,23 @@ impl Turns {
         {
             return Err("an upgrade has begun outside the windows".into());
         }
+        if is_closed
+            && change.key.class() == Kind::Node
+            && change.alters(&json::label(labels::DRAINING))
+            && before.at(&json::label(labels::DRAINING)).is_null()
+        {
+            return Err(format!("{} is taken outside the windows", change.key));
+        }
         let is_turn = change.deletes()
             && Place::of(before).is_some_and(|it| it.node().is_some())
             && works(store, before);
-        if !is_turn || self.refills.contains(uid(before)) && is_upgrade {
+        let has_another_template = |set: &Object| {
+            hash_of(set) != before.text(HASH)
+                && set.text(&json::label(labels::CANARY)) == before.text(HASH)
+        };
+        let is_uninvited = self.refills.contains(uid(before))
+            && store.all(Kind::DaemonSet).iter().any(has_another_template);
+        if !is_turn || is_uninvited {
             return Ok(());
         }
         let node = node_of(before);

@@ -9,10 +9,12 @@ use kube_core::Selector;
 use crate::{
     Age, Fact, ListWatch, Write, all,
     checks::{node::Subject, users},
-    context::Context,
+    context::{Context, Step, Update},
     model::{
         labels,
+        object::Kind,
         observed::{Cause, Live, Objects, Refusal},
+        warning,
     },
 };
 
@@ -29,14 +31,8 @@ pub fn selector(ctx: &Context) -> Option<Selector> {
         .filter(|it| !it.selects_all())
 }
 
-/// Those that are stopping count too, as they need the agent in order to unmount. A pod that was made after
-/// `cordoned` tolerates the cordon, and would only come back.
-pub fn to_evict(
-    ctx: &Context,
-    agent: &Subject,
-    look: Look,
-    cordoned: Option<Timestamp>,
-) -> Fact<Vec<Arc<Live>>> {
+/// The pods on the agent's node, and those of them that `drainSelector` matches.
+fn pods_beside(ctx: &Context, agent: &Subject, look: Look) -> Fact<(Objects, Objects)> {
     let read = |labels: String| -> Fact<Objects> {
         let list = ListWatch {
             labels,
@@ -51,7 +47,41 @@ pub fn to_evict(
         read(String::new()),
         selector(ctx).map(|it| read(it.to_string())).transpose(),
     );
-    let (pods, selected) = (pods?, selected?.unwrap_or_default());
+    Ok((pods?, selected?.unwrap_or_default()))
+}
+
+/// No drain moves the pod of a DaemonSet.
+pub fn warn_of_staying_users(ctx: &Context, agent: &Subject) -> Fact<Step> {
+    let (pods, selected) = pods_beside(ctx, agent, Look::List(Age::UNTIL_RETRY))?;
+    let staying = pods.values().filter_map(|live| {
+        let pod = live.pod()?;
+        let owner = pod
+            .controller
+            .as_ref()
+            .filter(|it| it.kind == "DaemonSet")?;
+        let key = Kind::DaemonSet.key(&live.key.namespace, &owner.name);
+        (!agent.goal.objects.contains_key(&key)).then_some((live, pod, key))
+    });
+    Step::all(staying.map(|(live, pod, key)| {
+        let is_user = selected.contains_key(&live.key) || users::is_user(ctx, agent, pod)?;
+        let warning = warning::from_check(format_args!(
+            "{key} uses this add-on, and no drain moves its pods; restart them if they have broken"
+        ));
+        Ok(Step::from_iter(
+            (is_user && !ctx.status.warnings.contains(&warning)).then_some(Update::Warn(warning)),
+        ))
+    }))
+}
+
+/// Those that are stopping count too, as they need the agent in order to unmount. A pod that was made after
+/// `cordoned` tolerates the cordon, and would only come back.
+pub fn to_evict(
+    ctx: &Context,
+    agent: &Subject,
+    look: Look,
+    cordoned: Option<Timestamp>,
+) -> Fact<Vec<Arc<Live>>> {
+    let (pods, selected) = pods_beside(ctx, agent, look)?;
     // With no other node to go to, the operator would never come back to uncordon this one.
     let own = ctx.facts.own_pod();
     let leaving = all(pods.values().map(|live| {

@@ -22,6 +22,7 @@ use crate::{
 };
 use evictions::Look;
 
+pub use evictions::selector;
 pub use nodes::{is_held, release, taken};
 
 /// The scheduler may still bind a pod that it had placed before it saw the cordon.
@@ -62,7 +63,14 @@ pub fn turn(ctx: &Context, agent: &Subject, node: &Live, has_room: bool) -> Fact
         Drain::Never => Ok(Turn::Clear),
         _ if has_nobody_to_spare(ctx, agent, node)? => Ok(Turn::Clear),
 
-        Drain::Wait if is_cordoned && evictions::are_gone(ctx, agent, None)? => Ok(Turn::Clear),
+        // Another Installation's cordon may end at any moment.
+        Drain::Wait
+            if is_cordoned
+                && !nodes::is_cordoned_by_holdfast(ctx, node)
+                && evictions::are_gone(ctx, agent, None)? =>
+        {
+            Ok(Turn::Clear)
+        }
         Drain::Wait => waiting(
             DrainState::LeftToOthers,
             "each is updated once it is cordoned and its users are gone",
@@ -126,7 +134,7 @@ fn begin(ctx: &Context, agent: &Subject, node: &Live) -> Fact<Turn> {
             "spec.serviceAccount may not patch nodes",
         )));
     }
-    let cordon = nodes::take(ctx, node);
+    let cordon = nodes::take(ctx, node).and(evictions::warn_of_staying_users(ctx, agent)?);
     Ok(match cordon.blockers.first() {
         Some(Blocker::Refused { refusal, .. })
             if matches!(

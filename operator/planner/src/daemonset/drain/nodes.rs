@@ -28,6 +28,10 @@ pub fn holder<'a>(ctx: &Context, node: &'a Live) -> Option<&'a str> {
         .filter(|name| *name == ctx.name || ctx.facts.peer(name).is_some())
 }
 
+pub fn is_cordoned_by_holdfast(ctx: &Context, node: &Live) -> bool {
+    node.mark(labels::CORDONED).is_some() && holder(ctx, node).is_some()
+}
+
 pub fn since(node: &Live) -> Timestamp {
     let seconds = node
         .mark(labels::DRAINING_SINCE)

@@ -223,3 +223,13 @@ fn p3_a_daemon_set_that_is_put_back_gets_the_new_template_only_once_its_controll
         );
     }
 }
+
+#[test]
+fn p3_an_old_pod_that_falters_in_the_upgrades_first_second_is_not_taken_for_broken() {
+    let mut world = World::running(3, &v1());
+    world.release_with(&agent("v2"), json!({"nodes": {"promotion": "Manual"}}));
+    world.run_until(|world| world.exists("Pod csi/agent-v2-n1"));
+    world.pods("agent v1 n3", Pods::NeverTurnReady);
+    world.run(60);
+    assert_eq!(world.reached("agent:v2"), ["n1"]);
+}

@@ -304,3 +304,42 @@ fn p2_orphaning_in_mid_rollout_restarts_no_node_that_was_to_be_drained() {
     assert!(!world.exists(INSTALLATION) && !is_marked(&world));
     assert_eq!(world.tags("agent"), ["v2", "v2", "v1"]);
 }
+
+#[test]
+fn p8_users_that_no_drain_would_move_are_warned_of() {
+    let mut world =
+        upgrading(json!({"drain": "Users", "drainSelector": {"matchLabels": {"app": "wbe"}}}));
+    let mut logger = user("n1");
+    logger.set("/metadata/name", "logs-n1");
+    logger.set("/metadata/ownerReferences/0/kind", "DaemonSet");
+    logger.set("/metadata/ownerReferences/0/name", "logs");
+    world.add(logger);
+    world.settle();
+    world.assert_state("Ready", "Installed");
+    world.assert_says(&[
+        "drainSelector matches no pod",
+        "DaemonSet csi/logs uses this add-on",
+    ]);
+}
+
+#[test]
+fn wait_takes_no_cordon_of_another_installations_for_its_signal() {
+    let mut world = World::running(1, &plugin("v1"));
+    world.add(installation("other", json!({})));
+    cordon(&mut world, "n1");
+    world.label_node("n1", "holdfast.dev/draining", "other");
+    world.label_node("n1", "holdfast.dev/cordoned", "true");
+    world.release_with(&plugin("v2"), json!({"nodes": {"drain": "Wait"}}));
+    world.settle();
+    assert_eq!(world.tags("agent"), ["v1"]);
+}
+
+#[test]
+fn p8_a_suspension_in_mid_drain_speaks_of_no_drain() {
+    let mut world = upgrading(json!({"drain": "Users"}));
+    world.run_until_it_says("draining node n1");
+    world.set_spec(json!({"suspend": true}));
+    world.run(30);
+    assert_eq!(world.reason(), "Suspended");
+    assert!(!world.message().contains("draining"), "{}", world.message());
+}

@@ -170,3 +170,38 @@ fn p3_a_third_release_in_mid_handover_never_runs_beside_the_second() {
         world.status().at("/current/number") == 3
     });
 }
+
+#[test]
+fn p3_new_labels_that_would_take_the_pods_out_of_others_selectors_are_refused() {
+    let labels = json!({"app": "agent"});
+    for other in [
+        object(
+            "networking.k8s.io/v1",
+            "NetworkPolicy",
+            "theirs",
+            json!({"spec": {"podSelector": {"matchLabels": labels}}}),
+        ),
+        object(
+            "policy/v1",
+            "PodDisruptionBudget",
+            "theirs",
+            json!({"spec": {"selector": {"matchLabels": labels}}}),
+        ),
+        object(
+            "v1",
+            "Service",
+            "theirs",
+            json!({"spec": {"selector": labels}}),
+        ),
+    ] {
+        let mut world = World::running(2, &v1());
+        world.add(other.clone());
+        let relabelled = v1()
+            .set(AGENT, "/spec/selector/matchLabels/app", "node")
+            .set(AGENT, "/spec/template/metadata/labels/app", "node");
+        world.release(&relabelled);
+        world.run(5);
+        world.assert_state("Stalled", "PreflightFailed");
+        world.assert_says(&[&name_of(&other), "would lose them all"]);
+    }
+}

@@ -1,5 +1,6 @@
 //! How a release goes across the nodes.
 
+mod added;
 mod batches;
 mod canaries;
 mod drain;

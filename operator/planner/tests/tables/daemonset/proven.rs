@@ -147,3 +147,18 @@ fn p3_deleting_the_last_old_pod_is_no_promotion() {
     world.assert_state("Reconciling", "AwaitingPromotion");
     assert_eq!(world.reached("agent:v2"), ["n1"]);
 }
+
+#[test]
+fn p3_an_orphaning_waits_until_the_proven_template_is_back() {
+    let mut world = World::running(3, &v1());
+    world.set_spec(json!({"deletionPolicy": "Orphan"}));
+    world.refuse("delete Pod", Cause::Later, "try again");
+    world.release(&agent("v2"));
+    world.run(5);
+    world.refuse("apply DaemonSet", Cause::Later, "try again");
+    world.delete(INSTALLATION);
+    world.run(30);
+    world.stop_refusing();
+    world.settle();
+    assert_eq!(world.tags("agent"), ["v1"; 3]);
+}

@@ -152,22 +152,84 @@ fn p2_the_original_stays_as_it_is_for_an_old_pod_on_a_node_that_is_down() {
 }
 
 #[test]
-fn p8_config_is_edited_in_place_where_a_copy_would_not_do() {
-    let edited = v1().with(config_map("config", "b"));
-    for (next, is_added_to) in [
-        (edited.clone().with(role("agent", "configmaps")), false),
-        (edited, true),
-    ] {
-        let mut world = World::running(1, &v1());
-        if is_added_to {
-            world.patch(CONFIG, json!({"data": {"theirs": "x"}}));
-        }
-        let steps = world.upgrade(&next);
-        assert!(
-            steps.iter().all(|it| !it.contains("config-holdfast")),
-            "{steps:?}"
+fn p8_config_that_pods_read_through_the_api_is_edited_in_place() {
+    let mut world = World::running(1, &v1());
+    let steps = world.upgrade(
+        &v1()
+            .with(config_map("config", "b"))
+            .with(role("agent", "configmaps")),
+    );
+    assert!(
+        steps.iter().all(|it| !it.contains("config-holdfast")),
+        "{steps:?}"
+    );
+    assert!(steps.contains(&"delete Pod csi/agent-v1-n1".into()));
+}
+
+/// The data that the pod on a node would read now.
+fn data_on(world: &World, node: &str) -> Value {
+    let pod = world.get(&format!("Pod csi/agent-v1-{node}"), "/spec/containers/0");
+    let name = pod.text("/envFrom/0/configMapRef/name");
+    world.get(&format!("ConfigMap csi/{name}"), "/data").clone()
+}
+
+#[test]
+fn p3_a_copy_follows_what_others_put_into_the_original() {
+    let release = |value| {
+        v1().with(config_map("config", value))
+            .set(CONFIG, "/data/blank", "")
+    };
+    let mut world = World::running(2, &release("a").set(CONFIG, "/data/dropped", "x"));
+    world.patch(CONFIG, json!({"data": {"theirs": "1", "blank": "filled"}}));
+    world.release_with(&release("b"), json!({"nodes": {"promotion": "Manual"}}));
+    world.settle();
+    assert_eq!(
+        data_on(&world, "n1"),
+        json!({"key": "b", "theirs": "1", "blank": "filled"})
+    );
+    assert_eq!(data_on(&world, "n2")["key"], "a");
+
+    world.promote();
+    world.settle();
+    world.patch(
+        CONFIG,
+        json!({"data": {"theirs": null, "later": "2", "blank": "renewed"}}),
+    );
+    assert_eq!(world.settle(), ["apply ConfigMap csi/config-holdfast-*"]);
+    assert_eq!(
+        data_on(&world, "n2"),
+        json!({"key": "b", "later": "2", "blank": "renewed"})
+    );
+}
+
+#[test]
+fn p3_a_pull_secret_is_copied_only_if_it_is_mounted_too() {
+    for is_mounted in [false, true] {
+        let release = |value| {
+            let pulling = v1().with(secret("login", value)).set_pod(
+                AGENT,
+                "/imagePullSecrets",
+                json!([{"name": "login"}]),
+            );
+            match is_mounted {
+                true => pulling.set_pod(
+                    AGENT,
+                    "/volumes",
+                    json!([{"name": "login", "secret": {"secretName": "login"}}]),
+                ),
+                false => pulling,
+            }
+        };
+        let mut world = World::running(1, &release("YQ=="));
+        world.upgrade(&release("Yg=="));
+        let name = world
+            .get("Pod csi/agent-v1-n1", "/spec/imagePullSecrets/0")
+            .text("/name");
+        assert_eq!(name.starts_with("login-holdfast-"), is_mounted);
+        assert_eq!(
+            world.get(&format!("Secret csi/{name}"), "/data/key"),
+            "Yg=="
         );
-        assert!(steps.contains(&"delete Pod csi/agent-v1-n1".into()));
     }
 }
 

@@ -71,3 +71,34 @@ fn a_time_zone_that_does_not_exist_is_refused() {
     world.assert_state("Stalled", "PreflightFailed");
     world.assert_says(&["Europe/Berln is not a time zone"]);
 }
+
+#[test]
+fn p9_a_rollback_holds_against_a_release_that_was_waiting_for_the_window() {
+    let mut world = nightly(1);
+    world.release(&agent("v2"));
+    world.run(4 * HOUR);
+    world.release(&agent("v3"));
+    world.run(60);
+    world.annotate("holdfast.dev/rollback", "1");
+    world.run(24 * HOUR);
+    assert_eq!(
+        (world.reason(), world.tags("agent")),
+        ("RolledBack", vec!["v1".into()])
+    );
+    world.retry();
+    world.run(24 * HOUR);
+    assert_eq!(
+        (world.reason(), world.tags("agent")),
+        ("Installed", vec!["v3".into()])
+    );
+}
+
+#[test]
+fn p8_it_stays_ready_outside_the_windows_while_others_are_to_drain() {
+    let mut world = World::running(2, &plugin("v1"));
+    world.set_spec(json!({"upgrade": {"windows": [{"from": "02:00", "to": "03:00"}], "nodes": {"drain": "Wait"}}}));
+    world.release(&plugin("v2"));
+    world.run(6 * HOUR);
+    assert_eq!(world.condition("Ready")["status"], "True");
+    world.assert_says(&["2 of 2 nodes still have an old pod"]);
+}

@@ -152,7 +152,7 @@ impl World {
         run(self, &workload)
     }
 
-    /// The nodes that a pod's `nodeSelector` allows, and of those the ones that can take it now. Any
+    /// The nodes that a pod's `nodeSelector` and named nodes allow, and of those the ones that can take it now. Any
     /// toleration counts for every taint.
     fn nodes_for(&self, spec: &Value) -> (Vec<String>, Vec<String>) {
         let mut nodes = self.all(Kind::Node);
@@ -162,6 +162,13 @@ impl World {
                 .iter()
                 .all(|(k, v)| it.body["metadata"]["labels"][k] == *v)
         });
+        let terms = spec.items("/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms");
+        let named = Vec::from_iter(
+            terms
+                .iter()
+                .flat_map(|it| it.items("/matchFields/0/values")),
+        );
+        nodes.retain(|it| named.is_empty() || named.contains(&&json!(it.live.key.name)));
         let names =
             |nodes: &[FullObject]| nodes.iter().map(|it| it.live.key.name.clone()).collect();
         let selected = names(&nodes);

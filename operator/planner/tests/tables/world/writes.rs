@@ -122,7 +122,16 @@ impl World {
     fn applied(&self, mut body: Value, old: &Value) -> Value {
         let mut entries = old.items("/metadata/managedFields").to_vec();
         entries.retain(|entry| entry["manager"] != labels::MANAGER);
+        let theirs = old.strings("/data").into_iter().filter(|(key, _)| {
+            entries
+                .iter()
+                .any(|it| it["fieldsV1"]["f:data"][format!("f:{key}")].is_object())
+        });
+        let theirs = Vec::from_iter(theirs.filter(|(key, _)| body["data"][key].is_null()));
         entries.push(self.entry(labels::MANAGER, "Apply", fields_of(&body)));
+        for (key, value) in theirs {
+            body["data"][key] = value.into();
+        }
         body.set("/metadata/managedFields", entries);
         for kept in ["/status", "/metadata/finalizers"] {
             if let Some(value) = old.pointer(kept) {

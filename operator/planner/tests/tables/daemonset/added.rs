@@ -1,0 +1,126 @@
+//! A DaemonSet that an upgrade adds.
+
+use crate::world::prelude::*;
+
+const ADDED: &str = "DaemonSet csi/proxy";
+
+fn with_proxy(tag: &str) -> Release {
+    v1().with(workload("DaemonSet", "proxy", tag))
+}
+
+fn awaiting_promotion() -> World {
+    let mut world = World::running(3, &v1());
+    world.release_with(&with_proxy("v1"), json!({"nodes": {"promotion": "Manual"}}));
+    world.settle();
+    world.assert_state("Reconciling", "AwaitingPromotion");
+    world
+}
+
+#[test]
+fn p3_a_bad_one_reaches_only_its_canaries() {
+    let settings = [
+        (json!({}), vec!["n1"]),
+        (json!({"canary": 2}), vec!["n1", "n2"]),
+        (
+            json!({"canarySelector": {"matchLabels": {"pool": "test"}}}),
+            vec!["n3"],
+        ),
+    ];
+    for (nodes, reached) in settings {
+        let mut world = World::running(3, &v1());
+        world.label_node("n3", "pool", "test");
+        world.pods("proxy", Pods::CrashAfter(3));
+        world.release_with(&with_proxy("bad"), json!({"nodes": nodes}));
+        world.settle();
+        assert_eq!(
+            (world.reason(), world.reached("proxy:bad")),
+            ("RolledBack", reached)
+        );
+        assert!(!world.exists(ADDED));
+    }
+}
+
+#[test]
+fn p3_one_that_breaks_its_neighbours_reaches_one_node() {
+    let mut world = World::running(3, &v1());
+    ["web", "db"]
+        .into_iter()
+        .for_each(|it| world.add(neighbour(it, "n1")));
+    world.run(60);
+    world.release(&with_proxy("v1"));
+    world.run_until(|world| world.exists("Pod csi/proxy-v1-n1"));
+    world.pods("web", Pods::Crash);
+    world.pods("db", Pods::Crash);
+    world.settle();
+    world.assert_says(&["Neighbours has failed"]);
+    assert_eq!(
+        (world.reason(), world.reached("proxy:v1")),
+        ("RolledBack", vec!["n1"])
+    );
+}
+
+#[test]
+fn p3_it_keeps_to_its_canaries_until_they_have_passed() {
+    let happenings: [(&str, Change); 5] = [
+        ("a node joins", |world| world.add_node("n4")),
+        ("it is deleted", |world| world.delete(ADDED)),
+        ("a new leader", World::restart_operator),
+        ("it is edited", |world| {
+            world.patch(
+                ADDED,
+                json!({"spec": {"template": {"spec": {"dnsPolicy": "Default"}}}}),
+            )
+        }),
+        ("another release", |world| {
+            world.release(&with_proxy("v1").tagged(CONTROLLER, "v2"))
+        }),
+    ];
+    for (name, happen) in happenings {
+        let mut world = awaiting_promotion();
+        happen(&mut world);
+        world.settle();
+        assert_eq!(
+            (world.reason(), world.tags("proxy").len()),
+            ("AwaitingPromotion", 1),
+            "{name}"
+        );
+        world.promote();
+        world.settle();
+        assert_eq!(
+            (world.reason(), world.tags("proxy").len()),
+            ("Installed", world.all(Kind::Node).len()),
+            "{name}"
+        );
+        assert_eq!(
+            world.get(ADDED, "/spec/template/spec/affinity"),
+            &Value::Null
+        );
+    }
+}
+
+#[test]
+fn p3_another_node_takes_the_place_of_a_canary_that_is_deleted() {
+    let mut world = awaiting_promotion();
+    world.delete("Node n1");
+    world.settle();
+    assert_eq!(
+        (world.reason(), world.reached("proxy:v1")),
+        ("AwaitingPromotion", vec!["n1", "n2"])
+    );
+}
+
+#[test]
+fn it_begins_on_the_nodes_of_the_releases_other_canaries() {
+    let mut world = World::running(3, &v1());
+    let next = with_proxy("v1").tagged(AGENT, "v2").set(
+        AGENT,
+        "/spec/updateStrategy/rollingUpdate/maxUnavailable",
+        2,
+    );
+    world.release_with(&next, json!({"nodes": {"promotion": "Manual"}}));
+    world.settle();
+    assert_eq!(
+        [world.reached("proxy:v1"), world.reached("agent:v2")],
+        [["n1", "n2"]; 2]
+    );
+}
