@@ -32,12 +32,10 @@ pub async fn run(keep: bool) -> Result<()> {
     install_chart(&cluster).await;
 
     if keep {
-        heading("The cluster runs until you press Ctrl-C. In another terminal:");
-        println!("export KUBECONFIG={}", cluster.kubeconfig().display());
-        println!(
-            "{} get installations",
-            programs::fetch("kubectl")?.display()
+        heading(
+            "The cluster runs until you press Ctrl-C. For docs/tutorial.md, run this in another terminal:",
         );
+        println!("source {}", cluster.shell_setup().display());
         tokio::signal::ctrl_c().await?;
     }
     Ok(())

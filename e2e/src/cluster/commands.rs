@@ -1,6 +1,10 @@
 //! Running `kubectl`, `holdfast` and other programs against a cluster.
 
-use std::{env, path::Path};
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    path::{Path, PathBuf},
+};
 
 use super::Cluster;
 use crate::{Invocation, Process, holdfast_binary, programs};
@@ -30,17 +34,24 @@ impl Cluster {
 
     /// A `holdfast` subcommand, with the pinned Helm first on its `PATH`.
     pub fn holdfast(&self, args: &[&str]) -> Invocation {
-        let helm = programs::fetch("helm").unwrap_or_else(|error| panic!("{error:#}"));
-        let rest = env::var_os("PATH").unwrap_or_default();
-        let path = env::join_paths(
-            helm.parent()
-                .map(Into::into)
-                .into_iter()
-                .chain(env::split_paths(&rest)),
-        );
         self.command(holdfast_binary())
-            .env("PATH", path.expect("they were a PATH"))
+            .env("PATH", path_with(&[pinned("helm")]))
             .args(args)
+    }
+
+    /// A file that a shell can `source`, to have `holdfast`, `kubectl` and `helm` for this cluster.
+    pub fn shell_setup(&self) -> PathBuf {
+        let programs = [holdfast_binary(), pinned("kubectl"), pinned("helm")];
+
+        let quoted = |it: &OsStr| it.to_string_lossy().replace('\'', r"'\''");
+        let (kubeconfig, path) = (
+            quoted(self.kubeconfig().as_os_str()),
+            quoted(&path_with(&programs)),
+        );
+        self.write_file(
+            "env",
+            format!("export KUBECONFIG='{kubeconfig}' PATH='{path}'\n"),
+        )
     }
 
     /// The output of a `kubectl` command that must succeed.
@@ -62,4 +73,15 @@ impl Cluster {
     pub fn spawn(&self, name: &str, mut invocation: Invocation) -> Process {
         self.sandbox.spawn(name, &mut invocation.command)
     }
+}
+
+fn pinned(name: &str) -> PathBuf {
+    programs::fetch(name).unwrap_or_else(|error| panic!("{error:#}"))
+}
+
+/// The `PATH`, with the folders of these programs first.
+fn path_with(programs: &[PathBuf]) -> OsString {
+    let rest = env::var_os("PATH").unwrap_or_default();
+    let folders = programs.iter().filter_map(|it| Some(it.parent()?.into()));
+    env::join_paths(folders.chain(env::split_paths(&rest))).expect("they were a PATH")
 }

@@ -3,3 +3,4 @@
 mod errors;
 mod plan;
 mod status;
+mod tutorial;
