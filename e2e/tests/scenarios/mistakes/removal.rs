@@ -179,6 +179,12 @@ async fn purge_removes_only_the_add_ons_own_finalizers_and_only_after_the_time_o
         json!([own, "backup.test/hold"]),
     );
     case.apply(&case.own(made)).await;
+    case.patch(
+        "CustomResourceDefinition",
+        &crd,
+        json!({"metadata": {"finalizers": [own]}}),
+    )
+    .await;
     case.set_spec(json!({"deletionPolicy": "Purge", "upgrade": {"timeout": "3s"}}))
         .await;
     let mark = case.mark().await;

@@ -61,7 +61,7 @@ pub fn next<'a>(
     key: &ObjectKey,
     progress: &Progress<'a>,
     budget: &Budget,
-    unpromoted: bool,
+    keeps_to_canaries: bool,
 ) -> NextPods<'a> {
     let (broken, mut old): (Vec<&WorkloadPod>, Vec<_>) = progress
         .old
@@ -97,7 +97,7 @@ pub fn next<'a>(
     let room = if takes_canaries {
         old.retain(|pod| progress.is_candidate(pod));
         room_for_canaries(progress, budget, reached)
-    } else if unpromoted || !progress.canaries_are_healthy() {
+    } else if keeps_to_canaries || !progress.canaries_are_healthy() {
         return NextPods::default();
     } else {
         let first_zone = old.first().map(|pod| zone(pod));

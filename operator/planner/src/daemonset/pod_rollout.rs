@@ -1,5 +1,7 @@
 //! Judges a DaemonSet's pods, and picks those that go next.
 
+use std::sync::Arc;
+
 use holdfast_crds::Promotion;
 use serde_json::json;
 
@@ -13,12 +15,12 @@ use super::{
     report, template, window,
 };
 use crate::{
-    Blocker, Fact, Write,
+    Blocker, Fact, Write, all,
     context::{Context, Step},
     health::{self, Health, PodState, Read, WorkloadPod, WorkloadPods},
     model::{
         labels,
-        object::Manifest,
+        object::{Kind, Manifest},
         observed::{Live, Strategy, Workload},
         revision::Revision,
     },
@@ -105,10 +107,11 @@ fn roll(
     // A node whose old pod someone has just deleted is about to get another.
     let has_only_canaries =
         progress.old.is_empty() && progress.in_flight() + progress.missing_excused == 0;
-    let passes = trial.is_some()
-        && rolls
-        && progress.canaries_are_healthy()
-        && (!unpromoted || has_only_canaries);
+    let may_pass =
+        rolls && progress.canaries_are_healthy() && (trial.is_some() || added::is_confined(live));
+    let awaits_others = may_pass && others_are_on_trial(ctx, goal, manifest, read)?;
+    let passes =
+        trial.is_some() && may_pass && !awaits_others && (!unpromoted || has_only_canaries);
     let mut begun = Begun::default();
     // Until the DaemonSet is OnDelete, its own controller is deleting pods too.
     let rolls = rolls && live.mark(labels::ROLLING).is_some();
@@ -119,7 +122,10 @@ fn roll(
             seen,
             budget: budget.size,
         };
-        begun = line.begin(ctx, batch::next(ctx, key, &progress, &budget, unpromoted))?;
+        begun = line.begin(
+            ctx,
+            batch::next(ctx, key, &progress, &budget, unpromoted || awaits_others),
+        )?;
     }
     let superseded = Vec::from_iter(superseded(&progress).filter(|_| rolls));
     let goes_on = passes || !begun.stopping.is_empty() || !superseded.is_empty();
@@ -180,7 +186,8 @@ fn roll(
         });
 
     if added::is_confined(live) {
-        let has_passed = std::mem::take(&mut health.done) && rolls && !progress.new.is_empty();
+        let has_passed =
+            std::mem::take(&mut health.done) && rolls && !awaits_others && !progress.new.is_empty();
         waiting = waiting.or(Some(match ctx.next_window() {
             _ if !has_passed => Blocker::waiting(key, "it is new, and keeps to its canaries"),
             _ if unpromoted => Blocker::AwaitingPromotion {
@@ -199,12 +206,51 @@ fn roll(
         }));
     }
     // Nodes come and go while a promotion is awaited, and that must not start the time-out.
+    let waiting = waiting.filter(|_| !awaits_others);
     let awaited = waiting.clone().filter(|w| w.awaits_person() && !failed);
     health.blockers.extend(match failed {
         true => trouble,
         false => obstacle.or(awaited).or(trouble).or(held).or(waiting),
     });
     Ok((health, ends_soak))
+}
+
+/// Whether another DaemonSet has canaries that are not healthy yet. Its failure would take this one back too, so
+/// the release stays on the canaries' nodes until then. One that has yet to reach a node holds up no other.
+fn others_are_on_trial(
+    ctx: &Context,
+    goal: &Revision,
+    daemon_set: &Manifest,
+    read: Read,
+) -> Fact<bool> {
+    let others = goal.workloads().filter(|it| {
+        let is_on_trial = |live: Arc<Live>| {
+            added::is_confined(&live) || template::proven(ctx, &ctx.desired(goal, it)).is_some()
+        };
+        it.key.class() == Kind::DaemonSet
+            && it.key != daemon_set.key
+            && ctx.live_at(goal, it).is_some_and(is_on_trial)
+    });
+    let healths = all(others.map(|other| {
+        health::of_pods(ctx, goal, other, read, |live, workload, seen| {
+            let (own, budget) = (seen.made_by(live), Budget::of(ctx, other, workload.desired));
+            let mut progress = Progress::of(ctx, other, live, workload, &seen, &own, &budget);
+            drop(checking::after(
+                ctx,
+                goal,
+                other,
+                &seen,
+                &mut progress,
+                read,
+            )?);
+            let is_well = progress.canaries().all(|it| it.state == PodState::Healthy);
+            Ok(Health {
+                done: is_well && progress.in_flight() == 0,
+                ..Health::default()
+            })
+        })
+    }))?;
+    Ok(healths.iter().any(|it| !it.done))
 }
 
 /// For `maxSurge`. A DaemonSet makes a new pod for a node whose pod has another controller. The

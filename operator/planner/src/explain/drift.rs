@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Fact, all,
-    apply::Stage,
+    apply::{Stage, cede},
     context::{Context, Phase},
     model::object::Kind,
 };
@@ -31,7 +31,9 @@ pub fn repairs(ctx: &Context, changes: &[Change]) -> Fact<Vec<Change>> {
         match (health, live) {
             (ObjectHealth::Missing, _) => change.drift = Some("it has been deleted".into()),
             (ObjectHealth::Drifted, Some(live)) => {
-                let stated = ctx.desired(&goal, manifest).manifest;
+                let desired =
+                    cede::to_others(ctx, Some(&goal), ctx.desired(&goal, manifest), &live, &[])?;
+                let stated = desired.manifest.edited(|body| desired.cede(body));
                 let found = ctx.object_as(&stated.kind_ref(), &live)?;
                 change.before =
                     found.map(|it| stated.edited(|body| *body = stated_part(&it.body, body)));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use holdfast_crds::{HookEvent, Needed};
+use holdfast_crds::{Drain, HookEvent, Needed};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -117,10 +117,10 @@ pub fn preview(world: &World) -> Fact<Preview> {
     match request {
         Request::Keep => {
             let failed = ctx.status.failure.iter().map(|it| {
-                format!(
-                    "this revision has failed, and waits for a retry: {}",
-                    it.message
-                )
+                match it.requested {
+                    true => "a person has rolled the add-on back, and that holds until the input changes or someone retries".into(),
+                    false => format!("this revision has failed, and waits for a retry: {}", it.message),
+                }
             });
             preview.refusals.extend(
                 failed
@@ -207,9 +207,12 @@ pub fn preview(world: &World) -> Fact<Preview> {
             .iter()
             .map(|it| warning::without_origin(it).into()),
     );
-    preview
-        .warnings
-        .extend(preview.changes.iter().filter_map(outage));
+    preview.warnings.extend(
+        preview
+            .changes
+            .iter()
+            .filter_map(|it| outage(it).or_else(|| drain(ctx, it))),
+    );
 
     if request == Request::Revert {
         preview.refusals.extend(crd::point_of_no_return(ctx)?);
@@ -231,6 +234,20 @@ fn outage(change: &Change) -> Option<String> {
             change.key
         )
     })
+}
+
+fn drain(ctx: &Context, change: &Change) -> Option<String> {
+    let what = match ctx.spec.upgrade.nodes.drain {
+        _ if change.key.class() != Kind::DaemonSet || change.pods.is_empty() => return None,
+        Drain::Users => "is cordoned and its users are evicted, if it can have any",
+        Drain::All => "is cordoned and its pods are evicted",
+        Drain::Wait => "waits until someone has drained it",
+        _ => return None,
+    };
+    Some(format!(
+        "before a pod of {} restarts, its node {what}",
+        change.key
+    ))
 }
 
 impl Preview {

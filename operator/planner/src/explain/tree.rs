@@ -151,6 +151,7 @@ pub fn health_of(
     if let Some(blocker) = health
         .as_ref()
         .and_then(|it| Blocker::foremost(&it.blockers))
+        .filter(|it| !ctx.spec.suspend || it.drain_state().is_none())
     {
         return Ok(held_up_by(blocker, &key.to_string()));
     }

@@ -124,12 +124,7 @@ impl Desired {
     /// The same, with any repeated items still in its lists.
     pub fn stated(&self) -> Value {
         let mut body = self.manifest.body().clone();
-        for (pointer, value) in &self.ceded {
-            match value {
-                Some(value) => body.set(pointer, value.clone()),
-                None => drop(body.unset(pointer)),
-            }
-        }
+        self.cede(&mut body);
         body.set(
             &json::label(labels::INSTALLATION),
             self.installation.as_str(),
@@ -144,6 +139,16 @@ impl Desired {
             body.set("/spec/updateStrategy/type", "OnDelete");
         }
         body
+    }
+
+    /// Leaves to others the fields of `body` that are theirs.
+    pub fn cede(&self, body: &mut Value) {
+        for (pointer, value) in &self.ceded {
+            match value {
+                Some(value) => body.set(pointer, value.clone()),
+                None => drop(body.unset(pointer)),
+            }
+        }
     }
 
     /// The fingerprint of `live`. Ignored fields are no part of it, so that others may take them.

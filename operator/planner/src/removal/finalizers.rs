@@ -21,6 +21,9 @@ use crate::{
 /// By then the uninstall counts as overdue, so what is done here is told in a Warning.
 const MARGIN: SignedDuration = SignedDuration::from_secs(2);
 
+/// The apiserver's own, which goes with a CRD's last object.
+const CLEAN_UP: &str = "customresourcecleanup.apiextensions.k8s.io";
+
 /// The step for a CRD or a custom resource whose deletion has been asked for.
 pub fn release(ctx: &Context, live: &Arc<Live>) -> Fact<Step> {
     let Some(since) = live
@@ -46,6 +49,8 @@ pub fn release(ctx: &Context, live: &Arc<Live>) -> Fact<Step> {
     let stuck = objects
         .iter()
         .filter(|it| it.deleting && groups.contains(&it.key.group));
+    // A vendor's installer may have put one on the CRD itself.
+    let stuck = stuck.chain(Some(live).filter(|it| it.crd().is_some()));
     Ok(Step::all(stuck.map(|it| release_one(ctx, it, &groups)))?.retrying())
 }
 
@@ -77,24 +82,26 @@ fn release_one(ctx: &Context, live: &Live, groups: &BTreeSet<String>) -> Fact<St
         .iter()
         .filter_map(|it| it.as_str())
         .partition(is_own);
-    Ok(match (own.is_empty(), others.is_empty()) {
-        (true, true) => Step::none(),
-        (true, false) => Step::blocked(Blocker::waiting(
-            &live.key,
-            format!(
-                "its finalizer {} is not the add-on's, so Holdfast leaves it",
-                others.join(", ")
-            ),
-        )),
-        (false, _) => ctx
-            .attempt(Write::merge(
-                live,
-                json!({"metadata": {"finalizers": others}}),
-            ))
-            .and(Step::note(format!(
-                "the finalizer {} of {} is removed, as its controller has not done so",
-                own.join(", "),
-                live.key
-            ))),
-    })
+    Ok(
+        match (own.is_empty(), others.iter().all(|it| *it == CLEAN_UP)) {
+            (true, true) => Step::none(),
+            (true, false) => Step::blocked(Blocker::waiting(
+                &live.key,
+                format!(
+                    "its finalizer {} is not the add-on's, so Holdfast leaves it",
+                    others.join(", ")
+                ),
+            )),
+            (false, _) => ctx
+                .attempt(Write::merge(
+                    live,
+                    json!({"metadata": {"finalizers": others}}),
+                ))
+                .and(Step::note(format!(
+                    "the finalizer {} of {} is removed, as its controller has not done so",
+                    own.join(", "),
+                    live.key
+                ))),
+        },
+    )
 }

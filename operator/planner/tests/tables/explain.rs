@@ -214,15 +214,19 @@ fn the_tree_shows_an_object_whose_turn_has_not_come_as_old() {
 
 #[test]
 fn the_preview_has_the_drift_that_would_be_repaired() {
-    let mut world = World::running(1, &v1());
-    world.patch(CONFIG, json!({"data": {"key": "edited", "theirs": "x"}}));
+    let blank = |release: Release| release.set(CONFIG, "/data/blank", "");
+    let mut world = World::running(1, &blank(v1()));
+    world.patch(
+        CONFIG,
+        json!({"data": {"key": "edited", "theirs": "x", "blank": "filled"}}),
+    );
     world.delete(ROLE);
     let repairs = ["Repair ClusterRole agent", "Repair ConfigMap csi/config"];
     assert_eq!(changes(&world), repairs);
     let found = world.preview().changes.pop().unwrap().before.unwrap();
     assert_eq!(found.body()["data"], json!({"key": "edited"}));
 
-    world.release(&agent("v2"));
+    world.release(&blank(agent("v2")));
     assert_eq!(
         changes(&world),
         [&repairs[..], &["Update DaemonSet csi/agent"]].concat()

@@ -124,3 +124,19 @@ fn it_begins_on_the_nodes_of_the_releases_other_canaries() {
         [["n1", "n2"]; 2]
     );
 }
+
+#[test]
+fn p3_no_daemon_set_goes_past_its_canaries_while_anothers_are_unwell() {
+    for first in [v1(), with_proxy("v1")] {
+        for fault in [Pods::NeverTurnReady, Pods::CrashAfter(8)] {
+            let mut world = World::running(3, &first);
+            world.pods("proxy bad", fault);
+            world.release(&with_proxy("bad").tagged(AGENT, "v2"));
+            world.settle();
+            assert_eq!(
+                (world.reason(), world.reached("agent:v2")),
+                ("RolledBack", vec!["n1"])
+            );
+        }
+    }
+}

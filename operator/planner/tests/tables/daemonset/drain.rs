@@ -341,5 +341,19 @@ fn p8_a_suspension_in_mid_drain_speaks_of_no_drain() {
     world.set_spec(json!({"suspend": true}));
     world.run(30);
     assert_eq!(world.reason(), "Suspended");
-    assert!(!world.message().contains("draining"), "{}", world.message());
+    let shown = world.tree().into_iter().map(|it| it.message);
+    for message in shown.chain([world.message().into()]) {
+        assert!(!message.contains("draining"), "{message}");
+    }
+}
+
+#[test]
+fn the_preview_tells_of_the_drain() {
+    let warnings = upgrading(json!({"drain": "All"})).preview().warnings;
+    assert_eq!(
+        warnings,
+        [
+            "before a pod of DaemonSet csi/agent restarts, its node is cordoned and its pods are evicted"
+        ]
+    );
 }
