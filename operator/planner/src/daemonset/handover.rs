@@ -153,6 +153,25 @@ pub fn is_orphan(pod: &Live) -> bool {
             .is_some_and(|it| it.controller.is_none() && !it.template.is_empty() && !it.finished)
 }
 
+/// Whether a DaemonSet has yet to adopt pods that a handover has left to it.
+pub fn has_orphans(ctx: &Context, goal: &Revision, daemon_set: &Manifest) -> Fact<bool> {
+    let before = predecessors(ctx, goal, daemon_set);
+    let (live, mut selectors) = (ctx.live(&daemon_set.key), vec![selector(daemon_set)]);
+    match live {
+        _ if before.is_empty() => return Ok(false),
+        Some(live) if live.deleting => return Ok(false),
+        Some(_) => {}
+        None => selectors.extend(before.iter().map(selector)),
+    }
+    let lists = all(selectors
+        .iter()
+        .map(|it| ctx.facts.watch(&pods::selected_by(&daemon_set.key, it))))?;
+    Ok(lists
+        .iter()
+        .flat_map(|it| it.values())
+        .any(|it| is_orphan(it)))
+}
+
 /// The next step toward the moment when the DaemonSet can be created. It is `Settled` from then on.
 pub fn prepare(ctx: &Context, goal: &Revision, daemon_set: &Manifest) -> Fact<Step> {
     let is_there = |it: &Live| {

@@ -24,7 +24,7 @@ use crate::{
     checks::helper,
     context::{Context, Step, inventory},
     daemonset,
-    model::revision::Revision,
+    model::{object::Kind, revision::Revision},
     preflight::pull,
     removal::{handover, packed},
 };
@@ -75,12 +75,21 @@ pub fn decide<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
         false => reconcile(ctx)?,
     };
 
-    // Even an orphaned add-on needs us once more if a DaemonSet is to get its strategy back, or a node is cordoned.
+    // Even an orphaned add-on needs us once more if a DaemonSet is to get its strategy back or to be created, or a
+    // node is cordoned.
     let rolls = |write: &Write| write.desired().is_some_and(|desired| desired.rolling);
     let rolling =
         decision.step.writes.iter().any(rolls) || daemonset::rolling(ctx).next().is_some();
+    let hands_over = decision.ctx.goal().is_some_and(|goal| {
+        let mut daemon_sets = goal
+            .workloads()
+            .filter(|it| it.key.class() == Kind::DaemonSet);
+        daemon_sets
+            .any(|it| !daemonset::handover::predecessors(&decision.ctx, &goal, it).is_empty())
+    });
     Ok(Decision {
         finalizer: rolling
+            || hands_over
             || decision.ctx.status.ledger.draining
             || ctx.spec.deletion_policy != DeletionPolicy::Orphan,
         restore,

@@ -7,10 +7,11 @@ use holdfast_crds::{DeletionPolicy, Drain, Held};
 use super::{Decision, converge, hooks::uninstall as hooks, revisions};
 use crate::{
     Age, Blocker, Cascade, Fact, Unknown, all,
+    apply::sync,
     checks::helper,
     context::{Context, LISTED, Outcome, Step, Update, inventory},
-    daemonset,
-    kinds::secret,
+    daemonset::{self, handover},
+    kinds::{Turn, secret},
     model::{
         labels,
         object::{Kind, ObjectKey},
@@ -62,7 +63,8 @@ pub fn decide<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
     }
     if ctx.spec.deletion_policy == DeletionPolicy::Orphan || operator_is_being_removed(ctx)? {
         // Kubernetes is about to take the template to every node.
-        let proven = daemonset::put_back_proven(&with_revisions(ctx)?);
+        let loaded = &with_revisions(ctx)?;
+        let proven = daemonset::put_back_proven(loaded).and(finish_handovers(loaded, true)?);
         if proven.outcome != Outcome::Settled {
             return Ok(Decision::of(ctx, proven));
         }
@@ -123,6 +125,29 @@ pub fn decide<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
     remove_in_order(ctx, objects, removal)
 }
 
+/// Pods that are between two DaemonSets would be left with none. `stays` says that the add-on is orphaned.
+fn finish_handovers(ctx: &Context, stays: bool) -> Fact<Step> {
+    let Some(goal) = ctx.goal() else {
+        return Ok(Step::none());
+    };
+    let daemon_sets = goal
+        .workloads()
+        .filter(|it| it.key.class() == Kind::DaemonSet);
+    Step::all(daemon_sets.map(|it| {
+        let is_due = stays || handover::has_orphans(ctx, &goal, it)?;
+        if !is_due || !handover::is_under_way(ctx, &goal, it) {
+            let adopts = is_due && !stays && ctx.live(&it.key).is_some();
+            let waiting = Blocker::waiting(&it.key, "it has yet to adopt its predecessor's pods");
+            return Ok(Step::from_iter(adopts.then(|| Step::blocked(waiting))));
+        }
+        match daemonset::turn(ctx, &goal, ctx.desired(&goal, it))? {
+            Turn::Apply(desired) => sync::object(ctx, desired),
+            Turn::Instead(step) => Ok(step),
+            Turn::Replace(_) => Ok(Step::none()),
+        }
+    }))
+}
+
 fn with_revisions<'a>(ctx: &Context<'a>) -> Fact<Context<'a>> {
     match revisions::load(ctx) {
         Err(Unknown::Failed(_)) => Ok(ctx.clone()),
@@ -155,6 +180,12 @@ fn remove_in_order<'a>(
     objects.sort_by_key(|live| Order::of(&live.key));
     let mut kept = Vec::new();
     for group in objects.chunk_by(|a, b| Order::of(&a.key) == Order::of(&b.key)) {
+        if Order::of(&group[0].key) >= Order::Workloads {
+            let handovers = finish_handovers(ctx, false)?;
+            if handovers.outcome != Outcome::Settled {
+                return Ok(Decision::of(ctx, step.and(handovers)));
+            }
+        }
         let verdicts = all(group.iter().map(|live| removal::judge(ctx, live, removal)))?;
         let is_done = verdicts.iter().all(|it| matches!(it, Verdict::Keep(_)));
         if matches!(removal, Removal::Purge) {

@@ -205,3 +205,20 @@ fn p3_new_labels_that_would_take_the_pods_out_of_others_selectors_are_refused() 
         world.assert_says(&[&name_of(&other), "would lose them all"]);
     }
 }
+
+#[test]
+fn p4_an_uninstall_in_mid_handover_leaves_no_pod_without_a_daemon_set() {
+    for (policy, left) in [("Delete", 0), ("Orphan", 3)] {
+        let mut world = World::running(3, &v1());
+        world.set_spec(json!({"deletionPolicy": policy}));
+        world.release(&renamed_agent());
+        world.run_until(|world| !world.exists(AGENT));
+        world.delete(INSTALLATION);
+        world.settle();
+        assert!(!world.exists(INSTALLATION), "{}", world.message());
+        assert_eq!(
+            (world.tags("agent"), world.exists(NODE)),
+            (vec!["v1".to_owned(); left], left > 0)
+        );
+    }
+}
