@@ -21,6 +21,7 @@ use crate::{
 
 /// The address of the `kubernetes` Service.
 pub(crate) const SERVICE_IP: &str = "10.96.0.1";
+pub(crate) const SERVICE_RANGE: &str = "10.96.0.0/16";
 /// The apiserver reaches nodes, pods and Services only through this socket, never over the host's
 /// network. Real nodes serve it; without them such calls fail at once.
 pub(crate) const EGRESS_SOCKET: &str = "egress.sock";
@@ -155,7 +156,7 @@ impl ControlPlane {
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-account-key-file=accounts.pub",
             "--service-account-signing-key-file=accounts.key",
-            "--service-cluster-ip-range=10.96.0.0/16",
+            &format!("--service-cluster-ip-range={SERVICE_RANGE}"),
             "--allow-privileged",
             "--egress-selector-config-file=egress.json",
             "--enable-aggregator-routing",

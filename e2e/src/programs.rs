@@ -113,6 +113,16 @@ pub async fn path(program: &str) -> PathBuf {
         .unwrap_or_else(|error| panic!("{error:#}"))
 }
 
+/// A folder of a vendor's programs under `HOLDFAST_PROGRAMS`, or `None` if the test is skipped.
+pub fn supplied(vendor: &str) -> Option<PathBuf> {
+    match env::var_os("HOLDFAST_PROGRAMS").map(|root| Path::new(&root).join(vendor)) {
+        Some(folder) if folder.is_dir() => Some(folder),
+        _ => crate::skip_by_choice(&format!(
+            "HOLDFAST_PROGRAMS names no folder that has {vendor}/"
+        )),
+    }
+}
+
 /// A program that the Debian `package` provides, or `None` if the test is skipped for lack of it.
 pub fn installed(program: &str, package: &str) -> Option<PathBuf> {
     on_path(program).or_else(|| {

@@ -1,6 +1,7 @@
 //! Development tasks: `cargo xtask --help`.
 
 mod bench;
+mod bumps;
 mod cargo;
 mod codegen;
 mod compare;
@@ -13,7 +14,7 @@ mod picture;
 mod test;
 mod tool;
 
-use std::path::PathBuf;
+use std::{num::NonZeroUsize, path::PathBuf};
 
 use anyhow::Result;
 use clap::Parser;
@@ -24,7 +25,7 @@ use clap::Parser;
 enum Task {
     /// Install, upgrade and repair a sample add-on on a throwaway cluster.
     Demo {
-        /// Leave the cluster running until Ctrl-C, and print its KUBECONFIG.
+        /// Leave the cluster running until Ctrl-C, for the tutorial.
         #[arg(long)]
         keep: bool,
     },
@@ -37,7 +38,7 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<String>,
     },
-    /// Measure time, requests and memory beside kubectl, Helm and Argo CD. Needs HOLDFAST_CORPUS.
+    /// Measure time, requests and memory beside kubectl, Helm, Flux and Argo CD. Needs HOLDFAST_CORPUS.
     Bench {
         /// Which measurements to make [default: all].
         groups: Vec<bench::Group>,
@@ -46,6 +47,18 @@ enum Task {
     Compare {
         /// Only these. By default, all.
         accidents: Vec<compare::Accident>,
+    },
+    /// Upgrade Trident to and fro by bumps of its operator's image. Needs root and HOLDFAST_PROGRAMS.
+    Bumps {
+        /// Whose image is bumped.
+        #[arg(default_values = ["holdfast", "trident-operator"])]
+        operators: Vec<bumps::Operator>,
+        /// How many bumps for each.
+        #[arg(long, default_value_t = 100)]
+        count: usize,
+        /// Among how many clusters they are shared, side by side.
+        #[arg(long, default_value = "1")]
+        clusters: NonZeroUsize,
     },
     /// Take each protection out of a copy of the operator, and show which tests notice.
     Mutants,
@@ -74,6 +87,11 @@ fn main() -> Result<()> {
         Task::Test { soak, args } => test::run(soak, &args),
         Task::Bench { groups } => bench::run(&groups),
         Task::Compare { accidents } => compare::run(&accidents),
+        Task::Bumps {
+            operators,
+            count,
+            clusters,
+        } => bumps::run(&operators, count, clusters.get()),
         Task::Mutants => mutants::run(),
         Task::Codegen { check } => codegen::run(check),
         Task::Picture => picture::run(),

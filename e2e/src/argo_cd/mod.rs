@@ -1,19 +1,26 @@
-//! Argo CD's own repo server and application controller, as processes beside the cluster, with a
-//! Git repository that starts as a copy of our manifests.
+//! Argo CD's own repo server and application controller, as processes beside the cluster.
 
-use std::{fs, path::PathBuf};
+use std::{fs, ops::Deref};
 
 use serde_json::{Value, json};
 
-use crate::{Cluster, Port, Process, documents, programs, repository};
+use crate::{Cluster, Git, Port, Process, documents, programs, repository};
 
 const APPLICATION: &str = "argocd/holdfast";
 
 pub struct ArgoCd<'a> {
     cluster: &'a Cluster,
-    repository: PathBuf,
+    repository: Git<'a>,
     processes: [Process; 3],
     _ports: [Port; 4],
+}
+
+impl<'a> Deref for ArgoCd<'a> {
+    type Target = Git<'a>;
+
+    fn deref(&self) -> &Git<'a> {
+        &self.repository
+    }
 }
 
 impl<'a> ArgoCd<'a> {
@@ -60,45 +67,25 @@ impl<'a> ArgoCd<'a> {
             format!("--repo-server=127.0.0.1:{repo}"),
             format!("--metrics-port={metrics}"),
         ]);
-        let this = Self {
+        Some(Self {
             cluster,
-            repository: folder("git"),
+            repository: Git::init(cluster).await,
             processes: [
                 cluster.spawn("redis", redis),
                 cluster.spawn("argocd-repo-server", repo_server),
                 cluster.spawn("argocd-controller", controller),
             ],
             _ports: ports,
-        };
-        let copy = ["manifests", "crds"].map(|folder| repository().join(folder));
-        let copy = cluster.command("cp").args(["-R"]).args(copy);
-        let copy = copy.args([&this.repository]);
-        copy.success().await;
-        this.git(&["init", "--initial-branch=main"]).await;
-        Some(this)
-    }
-
-    pub async fn git(&self, args: &[&str]) -> String {
-        let git = self.cluster.command("git").args(["-C"]);
-        let identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"];
-        let git = git.args([&self.repository]).args(identity).args(args);
-        git.success().await
+        })
     }
 
     /// Commits an edit of one of the vendor example's files.
     pub async fn commit(&self, file: &str, edit: impl FnOnce(&mut Value)) {
         let file = format!("manifests/vendor/{file}");
-        let text = fs::read_to_string(self.repository.join(&file)).unwrap();
+        let text = fs::read_to_string(self.dir.join(&file)).unwrap();
         let mut object = documents(&text).remove(0);
         edit(&mut object);
         self.commit_file(&file, &object.to_string()).await;
-    }
-
-    pub async fn commit_file(&self, file: &str, content: &str) {
-        self.cluster
-            .write_file(&format!("argocd/git/{file}"), content);
-        self.git(&["add", "--all"]).await;
-        self.git(&["commit", "--message=Edit"]).await;
     }
 
     /// The repo server and the application controller.
@@ -111,14 +98,14 @@ impl<'a> ArgoCd<'a> {
         let example = include_str!("../../../manifests/argocd/application.yaml");
         let mut application = documents(example).remove(0);
         edit(&mut application["spec"]);
-        let url = format!("file://{}", self.repository.display());
+        let url = format!("file://{}", self.dir.display());
         application["spec"]["source"]["repoURL"] = json!(url);
         self.cluster.apply(&application).await;
     }
 
     /// Has it look at Git now, as a webhook would, and waits until it has synced the newest commit.
     pub async fn sync(&self) {
-        let head = self.git(&["rev-parse", "HEAD"]).await;
+        let head = self.head().await;
         let refresh =
             json!({"metadata": {"annotations": {"argocd.argoproj.io/refresh": "normal"}}});
         self.cluster
@@ -126,16 +113,16 @@ impl<'a> ArgoCd<'a> {
             .await;
         self.wait("to be synced", |status| {
             let operation = &status["operationState"];
-            operation["syncResult"]["revision"] == head.trim() && operation["phase"] == "Succeeded"
+            operation["syncResult"]["revision"] == head && operation["phase"] == "Succeeded"
         })
         .await;
     }
 
     /// Waits until the Application matches Git and has this health, and returns its status.
     pub async fn wait_health(&self, health: &str) -> Value {
-        let head = self.git(&["rev-parse", "HEAD"]).await;
+        let head = self.head().await;
         self.wait(&format!("to be {health}"), |status| {
-            let synced = status["sync"]["revision"] == head.trim();
+            let synced = status["sync"]["revision"] == head;
             synced && status["sync"]["status"] == "Synced" && status["health"]["status"] == health
         })
         .await

@@ -79,7 +79,7 @@ impl Cluster {
         self.bind(user, user).await;
     }
 
-    async fn bind(&self, user: &str, role: &str) {
+    pub(crate) async fn bind(&self, user: &str, role: &str) {
         self.apply(&json!({
             "apiVersion": "rbac.authorization.k8s.io/v1",
             "kind": "ClusterRoleBinding",

@@ -1,17 +1,18 @@
 //! Real kubelets with containerd, each in namespaces of its own. They need root.
 //!
 //! A node has no network interface to the outside, so the host's network is never changed and no
-//! image can be pulled. `network` joins it to the apiserver. Pods on different nodes cannot reach
-//! each other, and there is neither kube-proxy nor DNS.
+//! image can be pulled. `network` joins it to the apiserver. Pods on different nodes can reach
+//! each other only through [`RealNodes::route_services`], and there is no DNS.
 
 mod network;
+mod services;
 mod settings;
 
 use std::{
     fs,
     path::{Path, PathBuf},
     process::{Command, Stdio},
-    sync::Arc,
+    sync::{Arc, Mutex},
 };
 
 use futures::future::join_all;
@@ -19,7 +20,7 @@ use tokio::task::JoinSet;
 
 use crate::{
     Invocation, Process, Sample,
-    control_plane::{ControlPlane, EGRESS_SOCKET, SERVICE_IP},
+    control_plane::{ControlPlane, EGRESS_SOCKET, SERVICE_IP, SERVICE_RANGE},
     eventually,
     image::Image,
     process::{Sandbox, read_log, tail},
@@ -39,7 +40,8 @@ const PAUSE_IMAGE: &str = "holdfast.invalid/pause:1";
 
 /// The controls of a cluster's real nodes.
 pub struct RealNodes {
-    _relays: JoinSet<()>,
+    relays: Mutex<JoinSet<()>>,
+    networks: Arc<Vec<network::Network>>,
     nodes: Vec<Node>,
     sandbox: Arc<Sandbox>,
 }
@@ -127,13 +129,15 @@ impl RealNodes {
             let staged = sandbox.write(&format!("{}/kubeconfig.new", node.name), kubeconfig);
             fs::rename(staged, node.dir.join("kubeconfig")).expect("the node's folder exists");
         }
+        let networks = Arc::new(networks);
         relays.spawn(network::serve_egress(
             &sandbox.dir.join(EGRESS_SOCKET),
-            networks,
+            networks.clone(),
         ));
 
         let this = Self {
-            _relays: relays,
+            relays: Mutex::new(relays),
+            networks,
             nodes,
             sandbox,
         };
@@ -146,6 +150,18 @@ impl RealNodes {
         this.load(busybox(&["sh"]), &[crate::image::BUSYBOX]).await;
         this.load_sample(&["v1", "v2", "v3"]).await;
         this
+    }
+
+    /// From now on, pods can reach the address of every Service.
+    pub async fn route_services(&self, client: kube::Client) {
+        for node in &self.nodes {
+            let route = ["ip", "route", "add", "local", SERVICE_RANGE, "dev", "lo"];
+            self.command(&node.name).args(route).success().await;
+        }
+        self.relays
+            .lock()
+            .unwrap()
+            .spawn(services::serve(client, self.networks.clone()));
     }
 
     /// Gives every node an image, under each of `names`.

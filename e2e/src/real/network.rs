@@ -1,4 +1,4 @@
-//! The only two ways across a node's network namespace, both relayed by the test's process.
+//! The ways across a node's network namespace, all relayed by the test's process.
 //!
 //! A socket stays in the namespace that it was made in. So a listener made inside a node can lead
 //! to the apiserver on the host's loopback, and a connection made there can serve the apiserver's
@@ -17,7 +17,7 @@ use anyhow::{Context, Result};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional},
-    net::{TcpSocket, TcpStream, UnixListener, UnixStream},
+    net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixStream},
     task::JoinSet,
 };
 
@@ -62,35 +62,57 @@ impl Network {
         })
     }
 
-    /// Listens on the `kubernetes` Service's address now, and returns the task that serves it.
-    pub fn relay_to_apiserver(&self, port: u16) -> impl Future<Output = ()> + use<> {
+    pub fn listen(&self, address: SocketAddrV4) -> TcpListener {
         let socket = self.socket().expect("a socket inside the node");
         socket
-            .bind(format!("{SERVICE_IP}:443").parse().expect("an address"))
+            .bind(address.into())
             .expect("the node has the address");
-        let listener = socket.listen(128).expect("a listener inside the node");
-        async move {
-            let mut connections = JoinSet::new();
-            while let Ok((mut inside, _)) = listener.accept().await {
-                connections.spawn(async move {
-                    let mut outside = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
-                    inside.set_nodelay(true)?;
-                    outside.set_nodelay(true)?;
-                    copy_bidirectional(&mut inside, &mut outside).await
-                });
-                while connections.try_join_next().is_some() {}
-            }
-        }
+        socket.listen(128).expect("a listener inside the node")
     }
+
+    /// Listens on the `kubernetes` Service's address now, and returns the task that serves it.
+    pub fn relay_to_apiserver(&self, port: u16) -> impl Future<Output = ()> + use<> {
+        let listener = self.listen(format!("{SERVICE_IP}:443").parse().expect("an address"));
+        relay(listener, move || async move {
+            Ok(TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?)
+        })
+    }
+}
+
+/// Joins each connection that comes in to one that `open` makes.
+pub(super) async fn relay<F>(listener: TcpListener, open: impl Fn() -> F)
+where
+    F: Future<Output = Result<TcpStream>> + Send + 'static,
+{
+    let mut connections = JoinSet::new();
+    while let Ok((mut inside, _)) = listener.accept().await {
+        let outside = open();
+        connections.spawn(async move {
+            let mut outside = outside.await?;
+            inside.set_nodelay(true)?;
+            outside.set_nodelay(true)?;
+            anyhow::Ok(copy_bidirectional(&mut inside, &mut outside).await?)
+        });
+        while connections.try_join_next().is_some() {}
+    }
+}
+
+/// Connects to a node or a pod, from inside its node.
+pub(super) async fn connect(networks: &[Network], target: SocketAddrV4) -> Result<TcpStream> {
+    let network = networks
+        .iter()
+        .find(|network| network.has(*target.ip()))
+        .context("not on any node")?;
+    Ok(network.socket()?.connect(target.into()).await?)
 }
 
 /// Listens on the apiserver's egress socket now, and returns the task that serves it.
 pub(super) fn serve_egress(
     socket: &Path,
-    networks: Vec<Network>,
+    networks: Arc<Vec<Network>>,
 ) -> impl Future<Output = ()> + use<> {
     let listener = UnixListener::bind(socket).expect("the egress socket");
-    let networks = Arc::new(networks);
+
     async move {
         let mut connections = JoinSet::new();
         while let Ok((apiserver, _)) = listener.accept().await {
@@ -106,11 +128,7 @@ async fn tunnel(apiserver: UnixStream, networks: Arc<Vec<Network>>) -> Result<()
     let mut head = String::new();
     while !head.ends_with("\r\n\r\n") && apiserver.read_line(&mut head).await? > 0 {}
     let target: SocketAddrV4 = head.split(' ').nth(1).context("no target")?.parse()?;
-    let network = networks
-        .iter()
-        .find(|network| network.has(*target.ip()))
-        .context("not on any node")?;
-    let mut inside = network.socket()?.connect(target.into()).await?;
+    let mut inside = connect(&networks, target).await?;
     apiserver.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
     copy_bidirectional(&mut apiserver, &mut inside).await?;
     Ok(())

@@ -13,4 +13,5 @@ mod nodes;
 mod observability;
 mod one_writer;
 mod support;
+mod trident;
 mod upgrade;

@@ -2,6 +2,7 @@
 
 mod argo_cd;
 mod chart;
+mod flux;
 mod host_network;
 mod kstatus;
 mod lost_state;
