@@ -1,14 +1,17 @@
-//! `cargo xtask bench`: the release build beside kubectl, Helm and Argo CD. docs/benchmarks.md has
-//! the method.
+//! `cargo xtask bench`: the release build beside kubectl, Helm, Flux and Argo CD.
+//! docs/benchmarks.md has the method.
 
 mod charts;
 mod figures;
 mod footprint;
 mod handover;
+mod kustomizations;
 mod limits;
+mod revisions;
 mod rollout;
 mod scale;
 mod speed;
+mod values;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
@@ -23,16 +26,22 @@ use crate::{
 pub enum Group {
     /// First installs and one change, beside kubectl and Helm.
     Speed,
+    /// One value of a chart, beside Flux and Helm.
+    Values,
     /// Deleted and edited objects.
     Repair,
     /// Ten idle minutes, and memory beside Argo CD.
     Idle,
-    /// Memory and requests at rest with 20 of the charts in `HOLDFAST_CHARTS`.
+    /// Memory and requests at rest with 20 of the charts in `HOLDFAST_CHARTS`, beside Flux.
     Charts,
     /// Memory among 30,000 objects of others.
     Foreign,
     /// 100 and 1,000 Installations.
     Many,
+    /// 1,000 Installations beside 1,000 of Flux's Kustomizations.
+    Kustomizations,
+    /// Memory through ten revisions of 30 MiB.
+    Revisions,
     /// 500 and 5,000 objects in one Installation.
     Large,
     /// One past each limit.
@@ -59,11 +68,14 @@ pub async fn run(groups: &[Group]) -> Result<()> {
         let small = || cluster(3, RateLimits::Lifted);
         match group {
             Group::Speed => speed::beside_others(&small().await, calico, argo_cd).await,
+            Group::Values => values::one_changed().await?,
             Group::Repair => speed::repairs(&small().await, calico).await,
             Group::Idle => footprint::idle(&small().await, calico).await?,
             Group::Charts => charts::at_rest().await?,
             Group::Foreign => footprint::among_others(&small().await, calico).await,
             Group::Many => scale::many(&small().await).await,
+            Group::Kustomizations => kustomizations::thousand().await?,
+            Group::Revisions => revisions::ten(&small().await).await,
             Group::Large => scale::large(&small().await).await,
             Group::Limits => limits::one_past_each(&small().await).await,
             Group::Handover => handover::measure(&small().await).await,

@@ -51,6 +51,11 @@ pub async fn roll(limits: RateLimits) {
             &format!("at most {budget}"),
             (1.0..=budget).contains(&out),
         );
+        let most = if *nodes == 500 && !setting.is_empty() {
+            1.1
+        } else {
+            1.2
+        };
         let (seconds, native) = (&it.seconds, &it.native_seconds);
         let (ratio, rolling) = (seconds.over(native), it.rolling_seconds.over(native));
         let measured = format!(
@@ -60,8 +65,8 @@ pub async fn roll(limits: RateLimits) {
         row(
             &work("time"),
             measured,
-            "at most 1.2",
-            ratio.median() <= 1.2,
+            &format!("at most {most}"),
+            ratio.median() <= most,
         );
         row(
             &work("peak memory"),
@@ -87,7 +92,8 @@ async fn measure(nodes: usize, limits: RateLimits, figures: &mut Figures) {
             json!({"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": nodes / 10}});
         let sample = Sample::version("v1").node_version(tag);
         sample.edit("DaemonSet", "sample-node", |it| {
-            it["spec"]["updateStrategy"] = strategy
+            it["spec"]["updateStrategy"] = strategy;
+            it["spec"]["template"]["spec"]["nodeSelector"] = json!({"kubernetes.io/os": "linux"});
         })
     };
     let cluster = super::cluster(nodes, limits).await;

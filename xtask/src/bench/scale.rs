@@ -16,6 +16,7 @@ const PATIENCE: Duration = Duration::from_mins(15);
 #[derive(Default)]
 struct Cost {
     seconds: Samples,
+    cpu_seconds: Samples,
     mib: Samples,
 }
 
@@ -25,6 +26,7 @@ impl Cost {
     async fn note(&mut self, cluster: &Cluster, operator: Operator, mark: Mark, count: usize) {
         wait_ready(&operator, count).await;
         self.mib.push(operator.peak_mib());
+        self.cpu_seconds.push(operator.cpu_seconds());
         let audit = cluster.audit_since(mark).await;
         let is_first = |it: &&AuditEvent| {
             it.resource == "installations"
@@ -93,6 +95,10 @@ pub fn config_map(name: &str, value: &str) -> String {
 }
 
 fn small_add_on(name: &str, setting: &str) -> Value {
+    installation(name, &small_manifests(name, setting))
+}
+
+pub fn small_manifests(name: &str, setting: &str) -> String {
     let rbac = "rbac.authorization.k8s.io";
     let rules = json!({"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]});
     let grant = json!({
@@ -105,7 +111,7 @@ fn small_add_on(name: &str, setting: &str) -> Value {
         object(&format!("{rbac}/v1"), "RoleBinding", name, grant),
         config_map(name, setting),
     ];
-    installation(name, &objects.concat())
+    objects.concat()
 }
 
 /// A new operator finds the Installations waiting. One of them is running already, and is changed
@@ -185,4 +191,35 @@ pub async fn large(cluster: &Cluster) {
         &costs[0],
         &costs[1],
     );
+    let [small, large] = costs.map(|it| it.cpu_seconds);
+    let ratio = large.over(&small);
+    let measured = format!("{ratio:.1} times; {large:.2} s against {small:.2} s");
+    row(
+        "The same: the operator's processor time",
+        measured,
+        "at most 10",
+        ratio.median() <= 10.0,
+    );
+}
+
+/// The time until the last write of 1,000 waiting Installations, and the operator's peak memory.
+pub async fn thousand(cluster: &Cluster) -> (f64, f64) {
+    cluster.install_crd().await;
+    let create = async |number| {
+        drop(
+            cluster
+                .apply(&small_add_on(&format!("n{number}"), "1"))
+                .await,
+        )
+    };
+    stream::iter(0..1000).for_each_concurrent(8, &create).await;
+    let (mark, began) = (cluster.mark().await, Timestamp::now());
+    let operator = cluster.start_operator().await;
+    wait_ready(&operator, 1000).await;
+    let audit = cluster.audit_since(mark).await;
+    let last = audit.iter().rfind(|it| writes_add_on(it)).expect("a write");
+    (
+        last.answered.duration_since(began).as_secs_f64(),
+        operator.peak_mib(),
+    )
 }
