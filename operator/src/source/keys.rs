@@ -50,10 +50,11 @@ async fn get(
         Kind::Secret => "secrets",
         _ => "configmaps",
     };
+    let missing = format!("{} not found", kind.key(&name.namespace, &name.name));
     let (namespace, name) = (escape(&name.namespace), escape(&name.name));
     let request = Request::get(format!("/api/v1/namespaces/{namespace}/{resource}/{name}"));
     let object = api.json(request).await.map_err(|e| match e.code() {
-        Some(404) => SourceError::invalid(place, "not found"),
+        Some(404) => SourceError::invalid(place, missing),
         Some(400 | 403) => SourceError::invalid(place, e),
         _ => SourceError::Unavailable(format!("{place}: {e}")),
     })?;

@@ -12,7 +12,7 @@ mod start_wait;
 mod suspend;
 pub mod target;
 mod uninstall;
-mod way_back;
+pub mod way_back;
 
 use std::sync::Arc;
 

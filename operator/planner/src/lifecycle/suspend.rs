@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     Decision, converge,
     target::{self, Request},
+    way_back,
 };
 use crate::{
     Blocker, Fact,
@@ -27,6 +28,7 @@ pub fn decide<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
         .is_ok_and(|it| target::request(ctx, it) == Request::Keep)
         && round.is_some_and(|round| round.is_complete(&seen))
         && seen.writes.is_empty()
+        && !way_back::is_asked_for(ctx)
         && status.rollout.is_none()
         && status.failure.is_none();
 

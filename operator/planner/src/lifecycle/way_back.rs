@@ -58,10 +58,15 @@ pub fn to(ctx: &Context, number: i64, cause: String) -> Fact<Result<Step, String
     )
 }
 
+pub fn is_asked_for(ctx: &Context) -> bool {
+    let request = ctx.world.installation.mark(labels::ROLLBACK);
+    request.is_some() && request != ctx.status.ledger.rollback.as_deref()
+}
+
 /// Answers the annotation `holdfast.dev/rollback` once, so that a refused request does not act later.
 pub fn on_request(ctx: &Context) -> Fact<Option<Step>> {
     let request = ctx.world.installation.mark(labels::ROLLBACK);
-    let Some(request) = request.filter(|_| request != ctx.status.ledger.rollback.as_deref()) else {
+    let Some(request) = request.filter(|_| is_asked_for(ctx)) else {
         return Ok(None);
     };
     // It is left from before the status was lost, and its number is of that life.

@@ -152,7 +152,7 @@ pub enum DrainState {
 impl CheckState {
     fn words(self) -> &'static str {
         match self {
-            Self::Pending => " has not passed",
+            Self::Pending => " has not passed yet",
             Self::Unavailable => " cannot be made",
             Self::Failed | Self::Halts => " has failed",
         }

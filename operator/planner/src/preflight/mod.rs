@@ -21,7 +21,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use self::{dry_run::Trial, existing::Existing, omissions::Omission, pull::PullResult};
 use crate::{
-    Blocker, Fact, FullObject, all,
+    Blocker, Fact, FullObject, Unknown, all,
     apply::{adopt, desired_state},
     checks::stated,
     context::{Context, Outcome, Step, Update},
@@ -102,6 +102,7 @@ pub fn check(ctx: &Context, wanted: &Revision) -> Fact<Report> {
         under_way_since,
     };
 
+    report.warnings.extend(repeats_a_failure(ctx, wanted)?);
     let missing = rights::missing(ctx, wanted)?;
     report.findings.extend(missing.finding);
     let mut changes = Vec::new();
@@ -206,6 +207,23 @@ pub fn check(ctx: &Context, wanted: &Revision) -> Fact<Report> {
             .extend(doubts.into_iter().chain(nodes::warning(ctx)?));
     }
     Ok(report)
+}
+
+/// A value that a chart does not read, as after a typo, makes a new revision of the same objects.
+fn repeats_a_failure(ctx: &Context, wanted: &Revision) -> Fact<Option<String>> {
+    let failed = ctx.status.failure.as_ref().and(ctx.status.target.as_ref());
+    let Some(failed) =
+        failed.filter(|it| !wanted.renders.is_empty() && it.digest != wanted.digest.to_string())
+    else {
+        return Ok(None);
+    };
+    let is_the_same = match ctx.facts.revision(failed) {
+        Err(Unknown::Failed(_)) => false,
+        revision => revision.map(|it| it.objects == wanted.objects && it.hooks == wanted.hooks)?,
+    };
+    Ok(is_the_same.then(|| warning::from_preflight(format_args!(
+        "its objects are those of revision {}, which has failed or was rolled back; is a value mistyped?", failed.number
+    ))))
 }
 
 /// What is wrong with the settings themselves, whether or not there is a new revision.

@@ -1,11 +1,11 @@
 //! Which of `Ready`, `Reconciling` and `Stalled` is true, and with what reason and message.
 
-use holdfast_crds::{Needed, RevisionRef};
+use holdfast_crds::{Needed, OnFailure, RevisionRef};
 
 use crate::{
     Blocker, Reason,
     context::{Context, Phase, Step},
-    lifecycle::Decision,
+    lifecycle::{Decision, way_back},
     model::{blocker::DrainState, observed::Summary},
 };
 
@@ -74,7 +74,11 @@ fn changed(decision: &Decision, warnings: &[String]) -> Option<Readiness> {
     }
     if decision.paused {
         let why = blocker.map(|b| format!("; {b}")).unwrap_or_default();
-        let message = format!("spec.suspend holds back changes and repairs{why}");
+        let rollback = match way_back::is_asked_for(ctx) {
+            true => "; a rollback has been asked for, and waits for `holdfast resume`",
+            false => "",
+        };
+        let message = format!("spec.suspend holds back changes and repairs{rollback}{why}");
         return Some(Overall::Suspended.because(Reason::Suspended, message));
     }
     if let Some(withheld) = withheld {
@@ -83,6 +87,13 @@ fn changed(decision: &Decision, warnings: &[String]) -> Option<Readiness> {
         readiness
             .message
             .extend(also.map(|b| format!("; also, {b}")));
+        // Whoever has asked for a rollback is waiting to hear of it.
+        if let Some(failure) = ctx.status.failure.as_ref().filter(|it| it.requested) {
+            readiness.message += &format!(
+                "; {}",
+                after_failure(ctx, step, &failure.message, None).message
+            );
+        }
         return Some(readiness);
     }
     if let Some(failure) = &ctx.status.failure {
@@ -125,7 +136,13 @@ fn after_failure(ctx: &Context, step: &Step, cause: &str, blocker: Option<&Block
     let busy = !step.writes.is_empty() || has_old_pods && blocker.is_some_and(|b| !b.stalls());
     let (state, reason, what) = match Phase::of(&ctx.status) {
         Phase::Halted => {
-            let message = format!("revision {target} failed and was halted: {cause}");
+            let next = match ctx.spec.upgrade.on_failure {
+                OnFailure::Halt => {
+                    "; upgrade.onFailure is Halt, so fix the release or run `holdfast rollback`"
+                }
+                _ => "",
+            };
+            let message = format!("revision {target} failed and was halted: {cause}{next}");
             return Overall::Stalled.because(Reason::Halted, message);
         }
         Phase::RollingBack if blocker.is_some_and(Blocker::is_failure) => (

@@ -88,11 +88,14 @@ impl Summary {
         }
     }
 
-    /// `2`, or `2 -> 3` while another is the target.
+    /// `2`, `2 -> 3` while another is the target, or `2 (not 3)` once that is rolled back.
     pub fn revisions(&self) -> String {
         let number = |at: &Option<RevisionRef>| at.as_ref().map(|at| at.number.to_string());
         let current = number(&self.current).unwrap_or("none".into());
         match number(&self.target).filter(|target| *target != current) {
+            Some(target) if self.reason.parse() == Ok(Reason::RolledBack) => {
+                format!("{current} (not {target})")
+            }
             Some(target) => format!("{current} -> {target}"),
             None => current,
         }

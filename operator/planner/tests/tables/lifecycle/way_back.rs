@@ -115,3 +115,18 @@ fn the_pod_that_failed_is_saved_by_the_plan_that_first_tells_of_it() {
     world.run_until_reason("RollingBack");
     assert!(world.plan().unwrap().evidence.is_none());
 }
+
+#[test]
+fn p8_a_rollback_that_was_asked_for_is_told_of_whatever_else_is_the_matter() {
+    let mut world = World::running(1, &v1());
+    world.upgrade(&agent("v2"));
+    world.set_spec(json!({"suspend": true}));
+    world.annotate("holdfast.dev/rollback", "1");
+    world.run(5);
+    world.assert_says(&["a rollback has been asked for"]);
+
+    world.sources_give(Err(Blocker::InvalidSource("not found".into())));
+    world.set_spec(json!({"suspend": false}));
+    world.settle();
+    world.assert_says(&["not found", "revision 2 was rolled back to revision 1"]);
+}
