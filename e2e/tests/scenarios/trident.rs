@@ -171,7 +171,10 @@ async fn p7_trident_is_taken_over_from_its_operator_with_its_pods_and_keys() {
         .stdin(trident.packed(&trident.old).await)
         .output()
         .await;
-    assert_says(&plan.stdout, &["no pod restarts"]);
+    assert_says(
+        &plan.stdout,
+        &["no pod restarts", "belong to TridentOrchestrator trident"],
+    );
     roll_out(&cluster, &trident, &trident.old).await;
 
     // The guide orphans, which is safer still.

@@ -1,6 +1,6 @@
 //! `holdfast adopt helm`: the Installation that takes over a release of Helm's.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use holdfast_planner::model::object::json::Json;
 use serde_json::{Value, json};
 
@@ -36,8 +36,13 @@ impl Adopt {
         } = self;
         let found = record::deployed(&connection.open().await?, &namespace, &release).await;
         let record = found.map_err(in_plain_words)?.ok_or_else(|| {
-            anyhow!("there is no deployed release {release} in the namespace {namespace}; `helm list --all-namespaces` shows them")
+            anyhow!("there is no deployed release {release} in the namespace {namespace}; `helm list --all-namespaces` shows them. If Flux manages it, try the HelmRelease's namespace")
         })?;
+        ensure!(
+            record.namespace == namespace,
+            "release {release} is installed in the namespace {0}, and only its record is in {namespace}; copy that Secret to {0}, and give --namespace {0}",
+            record.namespace
+        );
         // Helm's own commands take an OCI chart by its whole name.
         let whole = repository
             .strip_suffix(&format!("/{}", record.chart.name))

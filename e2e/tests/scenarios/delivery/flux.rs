@@ -154,6 +154,19 @@ async fn p7_a_helm_release_of_fluxs_is_taken_over_with_no_restart() {
         json!({"spec": {"suspend": true}}),
     )
     .await;
+    let misplaced = [
+        "adopt",
+        "helm",
+        "sample",
+        "--namespace",
+        Flux::NAMESPACE,
+        "--repository",
+        &url,
+    ];
+    assert_says(
+        &site.holdfast(&misplaced).output().await.stderr,
+        &["copy that Secret to sample"],
+    );
     let record = site
         .get("Secret", "flux-system/sh.helm.release.v1.sample.v1")
         .await;

@@ -99,6 +99,10 @@ pub fn preview(world: &World) -> Fact<Preview> {
         warnings: world.notes.warnings.clone(),
         ..Preview::default()
     };
+    if world.installation.deleting {
+        let why = "it is being deleted, which an apply does not undo; set deletionPolicy: Orphan, and then apply it with adopt: Unowned";
+        preview.warnings.push(why.into());
+    }
     if spec.suspend {
         let why = "it is suspended, so nothing is changed until it is resumed";
         preview.warnings.push(why.into());
@@ -196,6 +200,7 @@ pub fn preview(world: &World) -> Fact<Preview> {
         );
     }
     preview.changes.extend(drops(ctx, &report.revision, base)?);
+    preview.warnings.extend(report.former_owners.iter().map(|it| format!("it adopts objects that belong to {it}; stop that one's controller first, or it will undo this")));
     let findings = [report.objections, report.findings].concat();
     match request == Request::Revert {
         true => preview.warnings.extend(findings),

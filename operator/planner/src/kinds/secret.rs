@@ -44,8 +44,8 @@ pub fn existing(ctx: &Context) -> Fact<Objects> {
 enum SecretState {
     /// It has yet to be made.
     Absent,
-    /// It was made, and is gone.
-    Lost,
+    /// It was made, and is gone or has been replaced by another controller's.
+    Lost(Blocker),
     Ours(Arc<Live>),
     /// It is to be used as it is, once it has our label.
     Found(Arc<Live>),
@@ -65,15 +65,23 @@ fn state(ctx: &Context, key: &ObjectKey) -> Fact<SecretState> {
             .object(&Kind::Secret.v1(), key, Age::Fresh)?
             .map(|it| it.live),
     };
+    let is_lost = is_recorded(ctx, key) && !ctx.is_retry_of(Reason::SecretLost);
     let Some(live) = live else {
-        let is_lost = is_recorded(ctx, key) && !ctx.is_retry_of(Reason::SecretLost);
         return Ok(if is_lost {
-            SecretState::Lost
+            SecretState::Lost(Blocker::SecretLost(key.clone()))
         } else {
             SecretState::Absent
         });
     };
     let made_for = live.mark(labels::GENERATED);
+    if let Some(owner) = live
+        .owners
+        .first()
+        .filter(|_| is_lost && made_for.is_none() && live.owner().is_none())
+    {
+        let (key, owner) = (key.clone(), format!("{} {}", owner.kind, owner.name));
+        return Ok(SecretState::Lost(Blocker::SecretReplaced { key, owner }));
+    }
     let label = made_for
         .filter(|_| live.owner() != Some(ctx.name))
         .or(live.owner());
@@ -126,7 +134,7 @@ pub fn sync(ctx: &Context, open: bool) -> Fact<Step> {
             SecretState::Foreign(holder) => {
                 Step::blocked(Blocker::NotOwned(vec![holder.objection(&key)]))
             }
-            SecretState::Lost => Step::blocked(Blocker::SecretLost(key)),
+            SecretState::Lost(blocker) => Step::blocked(blocker),
             // Rendering is what checks an entry.
             SecretState::Absent if !open || ctx.world.wanted.is_err() => Step::deferred(),
             SecretState::Absent => ctx
@@ -157,7 +165,7 @@ pub fn outlook(ctx: &Context) -> Fact<(Vec<ObjectKey>, Vec<String>)> {
     let (mut to_make, mut refusals) = (Vec::new(), Vec::new());
     for (key, _) in generated(ctx.spec) {
         match state(ctx, &key)? {
-            SecretState::Lost => refusals.push(Blocker::SecretLost(key).to_string()),
+            SecretState::Lost(blocker) => refusals.push(blocker.to_string()),
             SecretState::Absent => to_make.push(key),
             SecretState::Foreign(holder) => refusals.push(holder.objection(&key)),
             SecretState::Ours(_) | SecretState::Found(_) => {}

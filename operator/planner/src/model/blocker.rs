@@ -81,6 +81,11 @@ pub enum Blocker {
          restore it, or set the annotation holdfast.dev/retry to a new value to generate new keys"
     )]
     SecretLost(ObjectKey),
+    #[error(
+        "the generated {key} has been replaced by one that belongs to {owner}; stop that one's controller, and then \
+         restore the Secret, or run `holdfast retry` to use this one and restart the pods that read it"
+    )]
+    SecretReplaced { key: ObjectKey, owner: String },
 
     /// Something that time should settle.
     #[error("{key}: {what}")]
@@ -239,7 +244,7 @@ impl Blocker {
             }
             Self::Refused { .. } if self.is_failure() => Reason::WriteRefused,
             Self::FieldConflict { .. } | Self::StillControlled { .. } => Reason::FieldConflict,
-            Self::SecretLost(_) => Reason::SecretLost,
+            Self::SecretLost(_) | Self::SecretReplaced { .. } => Reason::SecretLost,
             Self::LeftToOwner { .. } => Reason::AwaitingOwner,
             Self::AwaitingPromotion { .. } => Reason::AwaitingPromotion,
             Self::Check {
@@ -308,6 +313,7 @@ impl Blocker {
                 | Self::NotServed { .. }
                 | Self::Refused { .. }
                 | Self::SecretLost(_)
+                | Self::SecretReplaced { .. }
                 | Self::Drain {
                     state: DrainState::Blocked,
                     ..

@@ -58,9 +58,18 @@ pub struct Report {
     pub under_way_since: Option<Timestamp>,
     /// The event of the first hooks that it runs.
     pub hooks: Option<HookEvent>,
+    /// What the objects that it adopts belong to.
+    pub former_owners: BTreeSet<String>,
 }
 
 pub fn check(ctx: &Context, wanted: &Revision) -> Fact<Report> {
+    let own = &ctx.world.installation.key;
+    if wanted.objects.contains_key(own) {
+        return Err(Blocker::Preflight(vec![format!(
+            "{own} is among its own manifests; was the output of `holdfast pack` left with them?"
+        )])
+        .into());
+    }
     let wanted = &deployment::noting_budgets(ctx, wanted)?;
     let found = all(wanted.manifests().map(|it| existing::of(ctx, wanted, it)))?;
     let objects = || wanted.manifests().zip(&found);
@@ -89,8 +98,18 @@ pub fn check(ctx: &Context, wanted: &Revision) -> Fact<Report> {
         running,
         &Vec::from_iter(adopted.iter().map(|(it, _)| *it)),
     );
+    let owners = adopted.iter().flat_map(|(_, it)| &it.live.owners);
+    let foreign = owners.filter(|owner| {
+        !wanted
+            .objects
+            .keys()
+            .any(|it| it.kind == owner.kind && it.name == owner.name)
+    });
     let mut report = Report {
         hooks: event,
+        former_owners: foreign
+            .map(|it| format!("{} {}", it.kind, it.name))
+            .collect(),
         revision: config::marked(ctx, wanted, base.as_deref()),
         baseline,
         objections: secret::objections(ctx)?,

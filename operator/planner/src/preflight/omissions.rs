@@ -168,9 +168,18 @@ fn account_without_rights(
         let rules = base.objects.get(&role).map(|it| it.body().items("/rules"));
         rules.is_none_or(|rules| rules.iter().any(|rule| rule.items("/verbs") != ["use"]))
     };
+    // Manifests that were written for another namespace bind an account of the same name there.
+    let subjects = next
+        .manifests()
+        .filter(|it| it.key.class().is_binding())
+        .flat_map(|it| it.body().items("/subjects"));
+    let mut namesakes =
+        subjects.filter(|it| it["kind"] == "ServiceAccount" && it.text("/name") == account.name);
+    let is_misplaced =
+        namesakes.any(|it| !["", &account.namespace].contains(&it.text("/namespace")));
     loses_all.then(|| Omission {
         what: format!("{key} runs as {account}, which would lose all of its roles"),
-        is_definite: before == spec
+        is_definite: (before == spec || is_misplaced)
             && spec["automountServiceAccountToken"] != false
             && rbac::roles_of(base, &account).any(is_exercised),
     })

@@ -15,6 +15,8 @@ use crate::{
 
 pub struct Record {
     pub chart: ChartRef,
+    /// Where the release is installed. Flux may keep its record elsewhere.
+    pub namespace: String,
     /// Those that its user has given.
     pub values: Map<String, Value>,
     manifests: Vec<String>,
@@ -23,6 +25,8 @@ pub struct Record {
 #[derive(Deserialize)]
 struct Stored {
     chart: Chart,
+    #[serde(default)]
+    namespace: String,
     config: Option<Map<String, Value>>,
     #[serde(default)]
     manifest: String,
@@ -71,6 +75,7 @@ pub async fn deployed(
     let hooks = stored.hooks.into_iter().flatten().map(|it| it.manifest);
     Ok(Some(Record {
         chart: stored.chart.metadata,
+        namespace: stored.namespace,
         values: stored.config.unwrap_or_default(),
         manifests: [stored.manifest].into_iter().chain(hooks).collect(),
     }))
@@ -128,6 +133,7 @@ mod tests {
         ] {
             let record = Record {
                 chart: serde_json::from_value(json!({"name": "csi", "version": recorded})).unwrap(),
+                namespace: String::new(),
                 values: Map::new(),
                 manifests: Vec::new(),
             };

@@ -119,3 +119,19 @@ fn expiry_is_a_warning_for_the_last_thirty_days_and_ends_with_its_entry() {
     assert_eq!(world.status()["warnings"], Value::Null);
     assert!(world.status().at("/generatedSecrets/0/expires").is_null());
 }
+
+#[test]
+fn p8_one_that_another_controller_has_replaced_is_only_used_on_request() {
+    let mut world = with_keys();
+    world.delete(KEYS);
+    let mut theirs = secret("keys", "bmV3");
+    theirs.set("/metadata/ownerReferences", json!([{"apiVersion": "example.com/v1", "kind": "Orchestrator", "name": "csi", "uid": "theirs"}]));
+    world.add(theirs);
+    assert_eq!(world.run(300), NOTHING);
+    world.assert_state("Stalled", "SecretLost");
+    world.assert_says(&[KEYS, "Orchestrator csi"]);
+
+    world.retry();
+    assert_eq!(world.upgrade(&v1()), ["patch Secret csi/keys"]);
+    assert_eq!(world.get(KEYS, "/data/key"), "bmV3");
+}

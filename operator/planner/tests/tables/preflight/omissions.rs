@@ -126,3 +126,28 @@ fn an_account_that_is_bound_as_a_user_or_through_a_group_has_lost_nothing() {
         assert_eq!(world.status()["warnings"], Value::Null);
     }
 }
+
+#[test]
+fn p3_an_upgrade_whose_bindings_are_for_another_namespace_is_refused() {
+    let next =
+        agent("v2")
+            .tagged(CONTROLLER, "v2")
+            .set(BINDING, "/subjects/0/namespace", "default");
+    assert_eq!(
+        outcome(World::running(1, &v1()), &next, "lose all of its roles"),
+        "PreflightFailed"
+    );
+}
+
+#[test]
+fn p3_an_installation_that_is_among_its_own_manifests_is_refused() {
+    let own = installation(INSTALLATION.rsplit(' ').next().unwrap(), json!({}));
+    assert_eq!(
+        outcome(
+            World::running(1, &v1()),
+            &v1().with(own),
+            "its own manifests"
+        ),
+        "PreflightFailed"
+    );
+}
