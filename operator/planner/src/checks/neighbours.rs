@@ -270,7 +270,7 @@ fn down_elsewhere(
     let siblings = down.iter().filter_map(|it| {
         let label = match it.pod.controller.as_ref()?.kind.as_str() {
             "ReplicaSet" => "pod-template-hash",
-            "StatefulSet" => "controller-revision-hash",
+            "StatefulSet" => labels::TEMPLATE_HASH,
             _ => return None,
         };
         Some(ListWatch::within(

@@ -1,6 +1,7 @@
 //! A DaemonSet that an upgrade adds has canaries too (P3).
 //!
-//! It has no old pods to go by, so a node affinity keeps it to them until they have passed.
+//! It has no old pods to go by, so a node affinity keeps it to them until they have passed. Kubernetes replaces that
+//! affinity in each pod with one for the pod's own node, so the canaries' pods need no restart to lose it.
 
 use std::collections::BTreeSet;
 
@@ -10,10 +11,10 @@ use serde_json::{Value, json};
 
 use super::{batch::Budget, handover, template, window};
 use crate::{
-    Fact, ListWatch,
+    Blocker, Fact, ListWatch, Write,
     checks::node,
     context::{Context, Step, Update},
-    health::placement,
+    health::{WorkloadPods, placement},
     kinds::Turn,
     model::{
         desired::Desired,
@@ -35,7 +36,6 @@ pub fn is_confined(daemon_set: &Live) -> bool {
 /// One that takes the place of another must reach every node that the other has left.
 fn is_added(ctx: &Context, goal: &Revision, daemon_set: &Manifest) -> bool {
     ctx.allows().has_canaries
-        && Strategy::of(daemon_set.body()) != Strategy::OnDelete
         && handover::predecessors(ctx, goal, daemon_set).is_empty()
         && ctx.current().is_some_and(|current| {
             !current.objects.contains_key(&daemon_set.key)
@@ -43,13 +43,20 @@ fn is_added(ctx: &Context, goal: &Revision, daemon_set: &Manifest) -> bool {
         })
 }
 
+/// Whether it is new, and its canaries have not passed.
+pub fn is_on_trial(ctx: &Context, goal: &Revision, desired: &Desired) -> bool {
+    ctx.live(&desired.manifest.key)
+        .is_none_or(|it| is_confined(&it))
+        && template::record(ctx, desired).is_none_or(|it| !it.passed)
+        && is_added(ctx, goal, &desired.manifest)
+}
+
 /// `None` for a DaemonSet that is not new, or has passed.
 pub fn turn(ctx: &Context, goal: &Revision, desired: &Desired) -> Fact<Option<Turn>> {
-    let (manifest, record) = (&desired.manifest, template::record(ctx, desired));
-    let has_spread = ctx.live(&manifest.key).is_some_and(|it| !is_confined(&it));
-    if has_spread || record.is_some_and(|it| it.passed) || !is_added(ctx, goal, manifest) {
+    if !is_on_trial(ctx, goal, desired) {
         return Ok(None);
     }
+    let (manifest, record) = (&desired.manifest, template::record(ctx, desired));
     let (nodes, spec) = (
         ctx.facts.watch(&ListWatch::all(Kind::Node))?,
         manifest.pod_spec().unwrap_or(&Value::Null),
@@ -129,7 +136,7 @@ fn confined(desired: Desired, nodes: &BTreeSet<String>) -> Desired {
         );
         body.set(&json::label(labels::CONFINED), "true");
     });
-    desired.rolling = true;
+    desired.rolling = Strategy::of(desired.manifest.body()) != Strategy::OnDelete;
     desired
 }
 
@@ -143,11 +150,50 @@ pub fn as_confined(ctx: &Context, desired: Desired, live: &Live) -> Desired {
     }
 }
 
-/// Lets it go to the other nodes.
-pub fn pass(ctx: &Context, desired: &Desired) -> Step {
-    let mut record = template::record(ctx, desired)
+/// For one whose canaries are healthy: lets it go to the other nodes once a window is open, and says what it waits for.
+pub fn pass(ctx: &Context, desired: &Desired, seen: &WorkloadPods) -> (Step, Blocker) {
+    if let Some(window) = ctx.next_window() {
+        return (
+            Step::from_iter(window.opens().map(Step::wake_at)),
+            Blocker::OutsideWindow(window),
+        );
+    }
+    let key = &desired.manifest.key;
+    let record = template::record(ctx, desired)
         .filter(|it| !it.passed)
         .cloned();
-    record.iter_mut().for_each(|it| it.passed = true);
-    Step::from_iter(record.map(|it| Update::Canaries(desired.manifest.key.clone(), it)))
+    let update = record.map(|mut record| {
+        (record.passed, record.hash) = (true, seen.hash.clone().unwrap_or_default());
+        Update::Canaries(key.clone(), record)
+    });
+    (
+        Step::from_iter(update),
+        Blocker::waiting(key, "its canaries have passed"),
+    )
+}
+
+/// Gives the canaries' pods the hash of the template without the affinity, which would make just such pods.
+pub fn relabel_canaries(
+    ctx: &Context,
+    desired: &Desired,
+    live: &Live,
+    seen: &WorkloadPods,
+) -> Vec<Write> {
+    let has_passed = |it: &&CanaryRecord| {
+        it.passed
+            && seen.hash.as_ref() != Some(&it.hash)
+            && !is_confined(live)
+            && ctx
+                .goal()
+                .is_some_and(|goal| is_added(ctx, &goal, &desired.manifest))
+    };
+    let Some(record) = template::record(ctx, desired).filter(has_passed) else {
+        return Vec::new();
+    };
+    let patch = json!({"metadata": {"labels": {labels::TEMPLATE_HASH: seen.hash}}});
+    let pods = seen.made_by(live).into_iter();
+    let canaries = pods.filter(|it| it.summary.template == record.hash && !it.live.deleting);
+    canaries
+        .map(|it| Write::merge(it.live, patch.clone()))
+        .collect()
 }

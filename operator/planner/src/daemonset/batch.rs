@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::{drain, progress::Progress, window};
 use crate::{
     context::Context,
-    health::{PodState, WorkloadPod},
+    health::{PodState, WorkloadPod, before},
     model::object::{Kind, Manifest, ObjectKey, json::Json},
 };
 
@@ -66,7 +66,7 @@ pub fn next<'a>(
     let (broken, mut old): (Vec<&WorkloadPod>, Vec<_>) = progress
         .old
         .iter()
-        .partition(|old| is_unneeded(ctx, progress, old));
+        .partition(|old| is_unneeded(ctx, key, progress, old));
     if !broken.is_empty() {
         return NextPods {
             broken,
@@ -112,8 +112,8 @@ pub fn next<'a>(
 }
 
 /// Nobody depends on a pod that is broken, nor on one whose predecessor still runs beside it.
-pub fn is_unneeded(ctx: &Context, progress: &Progress, old: &WorkloadPod) -> bool {
-    was_broken(ctx, progress, old)
+pub fn is_unneeded(ctx: &Context, key: &ObjectKey, progress: &Progress, old: &WorkloadPod) -> bool {
+    was_broken(ctx, key, old)
         || progress
             .aside
             .iter()
@@ -122,20 +122,22 @@ pub fn is_unneeded(ctx: &Context, progress: &Progress, old: &WorkloadPod) -> boo
 
 /// A pod that has only stopped being Ready since the upgrade began may be its victim, or be having a
 /// bad moment. It goes early, but within the budget.
-fn was_broken(ctx: &Context, progress: &Progress, old: &WorkloadPod) -> bool {
+fn was_broken(ctx: &Context, key: &ObjectKey, old: &WorkloadPod) -> bool {
     // Times are whole seconds. Within the first one, only the note from before the upgrade can tell.
-    let is_noted =
-        progress.were_unhealthy.contains(&old.summary.node) || ctx.is_on_trial(old.live.created);
-    let before = ctx.started().is_none_or(|started| {
+    let is_noted = || {
+        before::of(ctx, key).is_some_and(|it| it.unhealthy.contains(&old.summary.node))
+            || ctx.is_on_trial(old.live.created)
+    };
+    let is_from_before = ctx.started().is_none_or(|started| {
         let turned = old.summary.turned;
         old.live.created < started
-            && (turned < Some(started) || turned == Some(started) && is_noted)
+            && (turned < Some(started) || turned == Some(started) && is_noted())
     });
     // Its users may not have noticed, as when only a sidecar crashes, and then they are drained like any others.
     let is_spared = ctx.spec.upgrade.nodes.drain != Drain::Never && old.summary.may_serve;
     old.summary.up_since.is_none()
         && !is_spared
-        && (!ctx.allows().verifies || before || old.summary.crash_looping)
+        && (!ctx.allows().verifies || is_from_before || old.summary.crash_looping)
 }
 
 /// Canaries go a batch at a time and then soak together. The first batch is filled up even while

@@ -16,10 +16,12 @@ mod next_nodes;
 mod pod_rollout;
 mod progress;
 mod report;
+mod side_by_side;
 pub mod template;
 mod turn;
 mod window;
 
 pub use batch::surges;
 pub use pod_rollout::judge;
+pub use side_by_side::keep_together;
 pub use turn::{may_follow, put_back_proven, restore_strategies, rolling, turn};

@@ -1,7 +1,5 @@
 //! Judges a DaemonSet's pods, and picks those that go next.
 
-use std::sync::Arc;
-
 use holdfast_crds::Promotion;
 use serde_json::json;
 
@@ -15,18 +13,30 @@ use super::{
     report, template, window,
 };
 use crate::{
-    Blocker, Fact, Write, all,
-    context::{Context, Step},
+    Blocker, Fact, Write,
+    context::Context,
     health::{self, Health, PodState, Read, WorkloadPod, WorkloadPods},
     model::{
+        desired::Desired,
         labels,
-        object::{Kind, Manifest},
+        object::Manifest,
         observed::{Live, Strategy, Workload},
         revision::Revision,
     },
 };
 
 pub fn judge(ctx: &Context, goal: &Revision, manifest: &Manifest, read: Read) -> Fact<Health> {
+    judge_with(ctx, goal, manifest, read, false)
+}
+
+/// With `awaits_others`, it does not go past its canaries.
+pub fn judge_with(
+    ctx: &Context,
+    goal: &Revision,
+    manifest: &Manifest,
+    read: Read,
+    awaits_others: bool,
+) -> Fact<Health> {
     health::of_pods(ctx, goal, manifest, read, |live, workload, seen| {
         if seen.hash.is_none() {
             return Ok(Health::blocked(Blocker::waiting(
@@ -40,25 +50,51 @@ pub fn judge(ctx: &Context, goal: &Revision, manifest: &Manifest, read: Read) ->
         {
             return Ok(Health::blocked(Blocker::failed(&live.key, what)));
         }
-        let (health, ends_soak) = roll(ctx, goal, manifest, live, workload, &seen, read)?;
+        let desired = ctx.desired(goal, manifest);
+        let writes = added::relabel_canaries(ctx, &desired, live, &seen);
+        if !writes.is_empty() {
+            return Ok(Health {
+                writes,
+                ..Health::blocked(Blocker::waiting(&live.key, "its canaries have passed"))
+            });
+        }
+        let rollout = Rollout {
+            goal,
+            manifest,
+            desired: &desired,
+            live,
+            workload,
+            awaits_others,
+        };
+        let (health, ends_soak) = roll(ctx, rollout, &seen, read)?;
         if !ends_soak {
             return Ok(health);
         }
         let seen = WorkloadPods::read(ctx, live, workload, Read::Afresh)?.unwrap_or(seen);
-        Ok(roll(ctx, goal, manifest, live, workload, &seen, Read::Afresh)?.0)
+        Ok(roll(ctx, rollout, &seen, Read::Afresh)?.0)
     })
 }
 
+#[derive(Clone, Copy)]
+struct Rollout<'a> {
+    goal: &'a Revision,
+    manifest: &'a Manifest,
+    desired: &'a Desired,
+    live: &'a Live,
+    workload: &'a Workload,
+    awaits_others: bool,
+}
+
 /// Also says whether that rests on a soak that the watch may not have seen out.
-fn roll(
-    ctx: &Context,
-    goal: &Revision,
-    manifest: &Manifest,
-    live: &Live,
-    workload: &Workload,
-    seen: &WorkloadPods,
-    read: Read,
-) -> Fact<(Health, bool)> {
+fn roll(ctx: &Context, rollout: Rollout, seen: &WorkloadPods, read: Read) -> Fact<(Health, bool)> {
+    let Rollout {
+        goal,
+        manifest,
+        desired,
+        live,
+        workload,
+        awaits_others,
+    } = rollout;
     let key = &live.key;
     let own = seen.made_by(live);
     let budget = Budget::of(ctx, manifest, workload.desired);
@@ -92,14 +128,14 @@ fn roll(
     let ours_to_roll = Strategy::of(manifest.body()) != Strategy::OnDelete;
     let obstacle = progress.obstacle(ctx, key);
     let failed = trouble.as_ref().is_some_and(Blocker::is_failure) && ctx.allows().verifies;
-    let rolls = ours_to_roll && obstacle.is_none() && !failed && ctx.allows().advances;
+    let may_go_on = obstacle.is_none() && !failed && ctx.allows().advances;
+    health.has_healthy_canaries = may_go_on && progress.canaries_are_healthy();
     let number = ctx.goal_ref().map_or(0, |goal| goal.number);
     let unpromoted = ctx.allows().verifies
         && ctx.spec.upgrade.nodes.promotion == Promotion::Manual
         && ctx.promoted() != Some(number);
-    let desired = ctx.desired(goal, manifest);
-    let trial = template::proven(ctx, &desired).map(|_| Trial {
-        desired: &desired,
+    let trial = template::proven(ctx, desired).map(|_| Trial {
+        desired,
         live,
         seen,
         progress: &progress,
@@ -107,14 +143,11 @@ fn roll(
     // A node whose old pod someone has just deleted is about to get another.
     let has_only_canaries =
         progress.old.is_empty() && progress.in_flight() + progress.missing_excused == 0;
-    let may_pass =
-        rolls && progress.canaries_are_healthy() && (trial.is_some() || added::is_confined(live));
-    let awaits_others = may_pass && others_are_on_trial(ctx, goal, manifest, read)?;
-    let passes =
-        trial.is_some() && may_pass && !awaits_others && (!unpromoted || has_only_canaries);
+    let may_pass = health.has_healthy_canaries && !awaits_others;
+    let passes = trial.is_some() && may_pass && (!unpromoted || has_only_canaries);
     let mut begun = Begun::default();
     // Until the DaemonSet is OnDelete, its own controller is deleting pods too.
-    let rolls = rolls && live.mark(labels::ROLLING).is_some();
+    let rolls = ours_to_roll && may_go_on && live.mark(labels::ROLLING).is_some();
     if rolls && !passes {
         let line = Line {
             goal,
@@ -134,7 +167,7 @@ fn roll(
         health
             .writes
             .extend(begun.stopping.iter().map(|old| match &seen.template {
-                Some(template) if budget.surge && !batch::is_unneeded(ctx, &progress, old) => {
+                Some(template) if budget.surge && !batch::is_unneeded(ctx, key, &progress, old) => {
                     set_aside(old.live, live, template)
                 }
                 _ => Write::delete(old.live),
@@ -163,45 +196,35 @@ fn roll(
     }
 
     health.done &= obstacle.is_none();
-    let mut waiting = progress
-        .old
-        .first()
-        .map(|old| match (ours_to_roll, unpromoted) {
-            (false, _) => Blocker::LeftToOwner {
-                key: key.clone(),
-                what: format!("{} is old", old.describe()),
-            },
-            (_, true) if progress.canaries_are_healthy() => Blocker::AwaitingPromotion {
-                key: key.clone(),
-                revision: number,
-            },
-            _ => Blocker::waiting(
-                key,
-                format!(
-                    "{} of {} nodes are updated",
-                    progress.new.len(),
-                    progress.total
-                ),
+    let promotion = unpromoted.then(|| Blocker::AwaitingPromotion {
+        key: key.clone(),
+        revision: number,
+    });
+    let mut waiting = progress.old.first().map(|old| match &promotion {
+        _ if !ours_to_roll => Blocker::LeftToOwner {
+            key: key.clone(),
+            what: format!("{} is old", old.describe()),
+        },
+        Some(promotion) if progress.canaries_are_healthy() => promotion.clone(),
+        _ => Blocker::waiting(
+            key,
+            format!(
+                "{} of {} nodes are updated",
+                progress.new.len(),
+                progress.total
             ),
-        });
-
+        ),
+    });
     if added::is_confined(live) {
-        let has_passed =
-            std::mem::take(&mut health.done) && rolls && !awaits_others && !progress.new.is_empty();
-        waiting = waiting.or(Some(match ctx.next_window() {
+        let has_passed = std::mem::take(&mut health.done) && may_pass && !progress.new.is_empty();
+        waiting = waiting.or(Some(match promotion {
             _ if !has_passed => Blocker::waiting(key, "it is new, and keeps to its canaries"),
-            _ if unpromoted => Blocker::AwaitingPromotion {
-                key: key.clone(),
-                revision: number,
-            },
-            Some(window) => {
-                health.step += Step::from_iter(window.opens().map(Step::wake_at));
-                Blocker::OutsideWindow(window)
-            }
+            Some(promotion) => promotion,
             None => {
-                ends_soak |= ctx.soaks();
-                health.step += added::pass(ctx, &desired);
-                Blocker::waiting(key, "its canaries have passed")
+                let (step, blocker) = added::pass(ctx, desired, seen);
+                ends_soak |= ctx.soaks() && !step.updates.is_empty();
+                health.step += step;
+                blocker
             }
         }));
     }
@@ -213,44 +236,6 @@ fn roll(
         false => obstacle.or(awaited).or(trouble).or(held).or(waiting),
     });
     Ok((health, ends_soak))
-}
-
-/// Whether another DaemonSet has canaries that are not healthy yet. Its failure would take this one back too, so
-/// the release stays on the canaries' nodes until then. One that has yet to reach a node holds up no other.
-fn others_are_on_trial(
-    ctx: &Context,
-    goal: &Revision,
-    daemon_set: &Manifest,
-    read: Read,
-) -> Fact<bool> {
-    let others = goal.workloads().filter(|it| {
-        let is_on_trial = |live: Arc<Live>| {
-            added::is_confined(&live) || template::proven(ctx, &ctx.desired(goal, it)).is_some()
-        };
-        it.key.class() == Kind::DaemonSet
-            && it.key != daemon_set.key
-            && ctx.live_at(goal, it).is_some_and(is_on_trial)
-    });
-    let healths = all(others.map(|other| {
-        health::of_pods(ctx, goal, other, read, |live, workload, seen| {
-            let (own, budget) = (seen.made_by(live), Budget::of(ctx, other, workload.desired));
-            let mut progress = Progress::of(ctx, other, live, workload, &seen, &own, &budget);
-            drop(checking::after(
-                ctx,
-                goal,
-                other,
-                &seen,
-                &mut progress,
-                read,
-            )?);
-            let is_well = progress.canaries().all(|it| it.state == PodState::Healthy);
-            Ok(Health {
-                done: is_well && progress.in_flight() == 0,
-                ..Health::default()
-            })
-        })
-    }))?;
-    Ok(healths.iter().any(|it| !it.done))
 }
 
 /// For `maxSurge`. A DaemonSet makes a new pod for a node whose pod has another controller. The

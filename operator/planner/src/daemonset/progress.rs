@@ -54,8 +54,7 @@ pub struct Progress<'a> {
     pub changing: bool,
     /// The nodes that were unhealthy before the rollout, and that it does not wait for.
     pub excused: Vec<String>,
-    /// All that were.
-    pub were_unhealthy: Vec<String>,
+
     /// In a rollback, how long a node may be without a healthy pod before the others go on.
     pub patience: SignedDuration,
 }
@@ -200,9 +199,6 @@ impl<'a> Progress<'a> {
                 .goal()
                 .is_some_and(|goal| ctx.is_changing(&goal, &daemon_set.key)),
             excused,
-            were_unhealthy: before::of(ctx, &daemon_set.key)
-                .map(|it| it.unhealthy.clone())
-                .unwrap_or_default(),
             patience: start_limit::of_rollback(ctx, manifest),
         };
         if ctx.allows().has_canaries {

@@ -39,6 +39,8 @@ pub struct Health {
     pub serving: bool,
     /// Whether `old_pods` is complete.
     pub certain: bool,
+    /// Of one DaemonSet: whether nothing of its own keeps it at its canaries, but a promotion or a window.
+    pub has_healthy_canaries: bool,
     pub old_pods: Vec<Arc<Live>>,
     /// The UIDs of the pods that run the goal.
     pub new_pods: BTreeSet<String>,

@@ -196,7 +196,10 @@ fn is_unready(ctx: &Context, goal: &Revision, workload: &Manifest, health: &Heal
 
 /// The health of all workloads together, whether one is unready, and the step that it calls for.
 fn judge_all(ctx: &Context, goal: &Revision) -> Fact<(Health, bool, Step)> {
-    let judge_each = |read| all(goal.workloads().map(|it| judge(ctx, goal, it, read)));
+    let judge_each = |read| {
+        let mut healths = all(goal.workloads().map(|it| judge(ctx, goal, it, read)))?;
+        daemonset::keep_together(ctx, goal, read, &mut healths).map(|()| healths)
+    };
     let mut healths = judge_each(Read::Watched)?;
     // The soak may be the last step, and an upgrade that has ended is never rolled back.
     if ctx.soaks() && healths.iter().all(|health| health.done) {

@@ -25,6 +25,8 @@ pub const ROLLING: &str = "holdfast.dev/rolling";
 pub const CANARY: &str = "holdfast.dev/canary";
 /// Label: the DaemonSet is new, and its node affinity keeps it to its canaries.
 pub const CONFINED: &str = "holdfast.dev/confined";
+/// Kubernetes' own, on the pods and templates of a DaemonSet or a StatefulSet.
+pub const TEMPLATE_HASH: &str = "controller-revision-hash";
 /// Label: the Installation for which a node is being drained.
 pub const DRAINING: &str = "holdfast.dev/draining";
 /// Label: since when, in seconds since 1970.

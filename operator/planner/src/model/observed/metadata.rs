@@ -102,7 +102,7 @@ impl<'a> Metadata<'a> {
 
     /// The label by which a workload's controller tells its pod templates apart.
     pub fn template_hash(&self) -> &'a str {
-        let hash = self.labels.get("controller-revision-hash");
+        let hash = self.labels.get(labels::TEMPLATE_HASH);
         let hash = hash.or_else(|| self.labels.get("pod-template-hash"));
         hash.copied().unwrap_or_default()
     }

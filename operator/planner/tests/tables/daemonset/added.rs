@@ -8,6 +8,10 @@ fn with_proxy(tag: &str) -> Release {
     v1().with(workload("DaemonSet", "proxy", tag))
 }
 
+fn with_strategy(tag: &str, strategy: &str) -> Release {
+    with_proxy(tag).set(ADDED, "/spec/updateStrategy/type", strategy)
+}
+
 fn awaiting_promotion() -> World {
     let mut world = World::running(3, &v1());
     world.release_with(&with_proxy("v1"), json!({"nodes": {"promotion": "Manual"}}));
@@ -139,4 +143,72 @@ fn p3_no_daemon_set_goes_past_its_canaries_while_anothers_are_unwell() {
             );
         }
     }
+}
+
+#[test]
+fn p3_a_bad_one_that_is_on_delete_reaches_only_its_canaries() {
+    let mut world = World::running(3, &v1());
+    world.pods("proxy", Pods::CrashAfter(3));
+    world.release(&with_strategy("bad", "OnDelete"));
+    world.settle();
+    assert_eq!(
+        (world.reason(), world.reached("proxy:bad")),
+        ("RolledBack", vec!["n1"])
+    );
+}
+
+#[test]
+fn its_canaries_keep_their_pods_when_it_spreads() {
+    for (strategy, restarts) in ["RollingUpdate", "OnDelete"]
+        .into_iter()
+        .flat_map(|it| [(it, false), (it, true)])
+    {
+        let mut world = World::running(3, &v1());
+        world.release(&with_strategy("v1", strategy));
+        world.run_until(|world| world.exists(ADDED));
+        world.run_until(|world| world.get(ADDED, "/spec/template/spec/affinity").is_null());
+        assert_eq!(world.reached("proxy:v1"), ["n1"]);
+        if restarts {
+            world.restart_operator();
+        }
+        world.settle();
+        world.assert_state("Ready", "Installed");
+        assert_eq!(world.reached("proxy:v1"), ["n1", "n2", "n3"]);
+        assert_eq!(world.get(ADDED, "/spec/updateStrategy/type"), strategy);
+    }
+}
+
+#[test]
+fn one_that_is_on_delete_stays_so_when_it_is_orphaned_on_its_canaries() {
+    let mut world = World::running(3, &v1());
+    world.release_with(
+        &with_strategy("v1", "OnDelete"),
+        json!({"nodes": {"promotion": "Manual"}}),
+    );
+    world.run_until_reason("AwaitingPromotion");
+    world.set_spec(json!({"deletionPolicy": "Orphan"}));
+    world.delete(INSTALLATION);
+    world.settle();
+    assert_eq!(world.reached("proxy:v1"), ["n1"]);
+    assert_eq!(world.get(ADDED, "/spec/updateStrategy/type"), "OnDelete");
+}
+
+#[test]
+fn p3_no_daemon_set_goes_past_its_canaries_before_another_has_reached_a_node() {
+    let mut world = World::running(3, &v1());
+    world.refuse(
+        "create DaemonSet csi/proxy",
+        Cause::Later,
+        "a webhook has timed out",
+    );
+    world.release(&with_proxy("v1").tagged(AGENT, "v2"));
+    world.run(60);
+    assert_eq!(
+        (world.reached("agent:v2"), world.exists(ADDED)),
+        (vec!["n1"], false)
+    );
+    world.stop_refusing();
+    world.settle();
+    world.assert_state("Ready", "Installed");
+    assert_eq!(world.tags("agent"), ["v2"; 3]);
 }
