@@ -1,5 +1,7 @@
 //! The ways by which an unproven release could reach other nodes, against the real controllers.
 
+use std::collections::BTreeSet;
+
 use holdfast_e2e::Behaviour;
 use serde_json::{Value, json};
 
@@ -84,10 +86,38 @@ async fn edited_config_reaches_only_the_canary(case: Case<'_>) {
 }
 
 async fn an_added_daemon_set_has_a_canary(case: Case<'_>) {
-    let release = |tag| [case.app("v1"), case.daemon_set(tag)];
+    add(&case, "RollingUpdate").await;
+}
+
+async fn so_has_one_that_is_on_delete_and_its_pod_runs_on(case: Case<'_>) {
+    let canary = add(&case, "OnDelete").await;
+    assert!(case.uids("daemon").await.is_superset(&canary));
+    let daemon_set = case.get("DaemonSet", &case.key("daemon")).await;
+    assert_eq!(daemon_set["spec"]["updateStrategy"]["type"], "OnDelete");
+    case.wait_field(
+        "DaemonSet",
+        "daemon",
+        "/status/updatedNumberScheduled",
+        json!(3),
+    )
+    .await;
+}
+
+/// A bad release of a new DaemonSet, and then a good one. Returns the UID of the good one's canary.
+async fn add(case: &Case<'_>, strategy: &str) -> BTreeSet<String> {
+    let release = |tag| {
+        [
+            case.app("v1"),
+            with(
+                case.daemon_set(tag),
+                "/spec/updateStrategy",
+                json!({"type": strategy}),
+            ),
+        ]
+    };
     case.add_nodes(3).await;
     case.roll_out(&[case.app("v1")]).await;
-    let pods = History::record(&case, "Pod").await;
+    let pods = History::record(case, "Pod").await;
     case.set_image("bad", Behaviour::Crashes);
     case.release(&release("bad")).await;
     case.reason("RolledBack").await;
@@ -102,9 +132,11 @@ async fn an_added_daemon_set_has_a_canary(case: Case<'_>) {
     case.release_with(&release("v1"), manual()).await;
     case.reason("AwaitingPromotion").await;
     case.wait_pods("daemon", &["v1"]).await;
+    let canary = case.uids("daemon").await;
     case.promote().await;
     case.ready().await;
     case.wait_pods("daemon", &["v1"; 3]).await;
+    canary
 }
 
 async fn hand_over(case: &Case<'_>, edit: fn(&mut Value)) {
@@ -238,7 +270,7 @@ async fn p3_an_unproven_release_stays_with_its_canaries() {
     cases!(site;
         a_joiner_and_a_deleted_pod_get_the_proven_release,
         edited_config_reaches_only_the_canary,
-        an_added_daemon_set_has_a_canary,
+        an_added_daemon_set_has_a_canary, so_has_one_that_is_on_delete_and_its_pod_runs_on,
         a_new_selector_takes_over_node_by_node,
         a_new_name_takes_over_node_by_node,
         a_rolling_deployment_changes_its_selector_with_no_gap,
