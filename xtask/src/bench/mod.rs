@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: the release build beside kubectl, Helm, Flux and Argo CD.
 //! docs/benchmarks.md has the method.
 
+mod cgroup;
 mod charts;
 mod figures;
 mod footprint;
@@ -13,8 +14,9 @@ mod scale;
 mod speed;
 mod values;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
+use futures::future::try_join_all;
 use holdfast_e2e::{Addon, Cluster, Corpus, Operator, RateLimits, Signal};
 
 use crate::{
@@ -50,6 +52,8 @@ pub enum Group {
     Fleet,
     /// The same, with the rate limits of Kubernetes' controllers lifted.
     FleetLifted,
+    /// The planner alone, with 500 and 5,000 nodes.
+    Planner,
     /// A standby takes over from a leader that is stopped or killed.
     Handover,
 }
@@ -61,10 +65,7 @@ pub async fn run(groups: &[Group]) -> Result<()> {
     holdfast_e2e::use_binary(cargo::holdfast("release")?);
 
     println!("| Work | Measured: median (least to most) | Target | |\n|---|---|---|---|");
-    for group in Group::value_variants() {
-        if !groups.is_empty() && !groups.contains(group) {
-            continue;
-        }
+    let measure = async |group: &Group| {
         let small = || cluster(3, RateLimits::Lifted);
         match group {
             Group::Speed => speed::beside_others(&small().await, calico, argo_cd).await,
@@ -75,14 +76,46 @@ pub async fn run(groups: &[Group]) -> Result<()> {
             Group::Foreign => footprint::among_others(&small().await, calico).await,
             Group::Many => scale::many(&small().await).await,
             Group::Kustomizations => kustomizations::thousand().await?,
-            Group::Revisions => revisions::ten(&small().await).await,
+            Group::Revisions => revisions::ten(&small().await).await?,
             Group::Large => scale::large(&small().await).await,
             Group::Limits => limits::one_past_each(&small().await).await,
             Group::Handover => handover::measure(&small().await).await,
             Group::Fleet => rollout::roll(RateLimits::Stock).await,
             Group::FleetLifted => rollout::roll(RateLimits::Lifted).await,
+            Group::Planner => planner()?,
         }
+        anyhow::Ok(())
+    };
+    let chosen = Group::value_variants()
+        .iter()
+        .filter(|it| groups.is_empty() || groups.contains(it));
+    // These take no times, and mostly wait, so they run side by side.
+    let (untimed, timed): (Vec<_>, Vec<_>) =
+        chosen.partition(|it| matches!(it, Group::Idle | Group::Charts | Group::Foreign));
+    for group in timed {
+        measure(group).await?;
     }
+    try_join_all(untimed.into_iter().map(measure))
+        .await
+        .map(drop)
+}
+
+fn planner() -> Result<()> {
+    let output = cargo::command()
+        .args([
+            "bench",
+            "--quiet",
+            "--locked",
+            "--package=holdfast-planner",
+            "--bench=nodes",
+        ])
+        .output()?;
+    let rows = String::from_utf8_lossy(&output.stderr);
+    ensure!(
+        output.status.success(),
+        "the planner's benchmark has failed: {rows}"
+    );
+    print!("{rows}");
     Ok(())
 }
 

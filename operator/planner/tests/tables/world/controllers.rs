@@ -1,5 +1,7 @@
 //! Stands in for the controller manager: the status of each object, and the garbage collector.
 
+use std::collections::HashSet;
+
 use holdfast_planner::{
     FullObject,
     model::object::{Kind, json::Json},
@@ -38,10 +40,12 @@ impl World {
 
     fn collect_garbage(&mut self) {
         let objects = Vec::from_iter(self.objects.values().cloned());
+        let staying = objects.iter().filter(|it| !it.live.deleting);
+        let staying = HashSet::<&str>::from_iter(staying.map(|it| it.live.uid.as_str()));
         for FullObject { live, body } in &objects {
             let maker = body.text(MAKER);
-            let stays = |it: &FullObject| it.live.uid == maker && !it.live.deleting;
-            if !maker.is_empty() && !objects.iter().any(stays) {
+
+            if !maker.is_empty() && !staying.contains(maker) {
                 self.begin_deletion(&live.key);
             } else if live.deleting && live.key.class() != Kind::Pod {
                 let has_pods = objects.iter().any(|it| it.body.text(MAKER) == live.uid);

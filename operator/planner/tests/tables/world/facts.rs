@@ -1,6 +1,7 @@
 //! Answers a plan's questions from the map.
 
 use std::{
+    cell::RefCell,
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
@@ -38,6 +39,8 @@ pub struct Answers {
     pub samples: BTreeMap<&'static str, Vec<f64>>,
     /// The pods as their watch last showed them, if it has fallen silent.
     silent_pods: Option<Vec<FullObject>>,
+    /// Each list that has been asked for, and the state of the world that it is of.
+    lists: RefCell<BTreeMap<ListWatch, (u64, Objects)>>,
 }
 
 impl World {
@@ -48,6 +51,16 @@ impl World {
 
     pub fn resume_the_pod_watch(&mut self) {
         self.answers.silent_pods = None;
+    }
+
+    /// As in the operator's cache, asking again costs nothing.
+    fn selected(&self, wanted: &ListWatch) -> Objects {
+        let mut lists = self.answers.lists.borrow_mut();
+        let (version, objects) = lists.entry(wanted.clone()).or_default();
+        if *version != self.version {
+            (*version, *objects) = (self.version, select(self.objects.values(), wanted));
+        }
+        objects.clone()
     }
 
     fn check_readable(&self, kind: &KindRef) -> Fact<()> {
@@ -77,8 +90,8 @@ fn select<'a>(objects: impl IntoIterator<Item = &'a FullObject>, wanted: &ListWa
             && live.key.group == group_of(&wanted.kind.api_version)
             && fits(&wanted.namespace, &live.key.namespace)
             && fits(&wanted.name, &live.key.name)
+            && fits(&wanted.node, live.pod().map_or("", |it| &it.node))
             && fits(&wanted.regarding, body.text("/involvedObject/uid"))
-            && fits(&wanted.node, body.text("/spec/nodeName"))
             && has_labels(body, &wanted.labels)
     });
     Arc::new(BTreeMap::from_iter(
@@ -124,7 +137,7 @@ impl Facts for World {
 
     fn list(&self, wanted: &ListWatch, _: Age) -> Fact<Objects> {
         self.check_readable(&wanted.kind)?;
-        Ok(select(self.objects.values(), wanted))
+        Ok(self.selected(wanted))
     }
 
     fn object(&self, kind: &KindRef, key: &ObjectKey, _: Age) -> Fact<Option<FullObject>> {
@@ -186,7 +199,7 @@ impl Facts for World {
     }
 
     fn installations(&self) -> Objects {
-        select(self.objects.values(), &ListWatch::all(Kind::Installation))
+        self.selected(&ListWatch::all(Kind::Installation))
     }
 
     fn claimant(&self, key: &ObjectKey) -> Option<String> {

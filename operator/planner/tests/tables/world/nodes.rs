@@ -4,14 +4,19 @@ use holdfast_planner::model::{
     object::{Kind, json::Json},
     observed::NodeState,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{World, manifests};
 
 impl World {
     /// The node has the label `name`, with its name.
     pub fn add_node(&mut self, name: &str) {
-        let labels = json!({"metadata": {"labels": {"name": name}}});
+        self.add_labelled_node(name, json!({}));
+    }
+
+    pub fn add_labelled_node(&mut self, name: &str, mut labels: Value) {
+        labels["name"] = json!(name);
+        let labels = json!({"metadata": {"labels": labels}});
         self.add(manifests::global("v1", "Node", name, labels));
         let key = Kind::Node.key("", name);
         let allocatable = json!({"cpu": "4", "memory": "16Gi"});

@@ -1,5 +1,7 @@
 //! What a node says of the plugins that run on it. A pod offers what its annotations `driver` and `device` name.
 
+use std::collections::BTreeMap;
+
 use holdfast_planner::model::object::{Kind, json::Json};
 use serde_json::{Value, json};
 
@@ -12,11 +14,15 @@ impl World {
     }
 
     pub(super) fn register_plugins(&mut self) {
-        let pods = self.all(Kind::Pod);
+        let mut serving = BTreeMap::<_, Vec<_>>::new();
+        for pod in self.all(Kind::Pod).into_iter().filter(is_serving) {
+            serving
+                .entry(pod.body.text("/spec/nodeName").to_owned())
+                .or_default()
+                .push(pod);
+        }
         let offers = |node: &str, what: &str| {
-            let running = pods
-                .iter()
-                .filter(|it| is_serving(it) && it.body["spec"]["nodeName"] == node);
+            let running = serving.get(node).into_iter().flatten();
             Vec::from_iter(
                 running.filter_map(|it| it.body["metadata"]["annotations"][what].as_str()),
             )

@@ -1,6 +1,8 @@
 //! Makes each workload's pods, with names that a case can state: `agent-v1-n2` for a DaemonSet,
 //! `controller-v1-0` for a Deployment and `store-0` for a StatefulSet.
 
+use std::collections::BTreeSet;
+
 use holdfast_planner::{
     FullObject,
     model::{
@@ -154,7 +156,7 @@ impl World {
 
     /// The nodes that a pod's `nodeSelector` and named nodes allow, and of those the ones that can take it now. Any
     /// toleration counts for every taint.
-    fn nodes_for(&self, spec: &Value) -> (Vec<String>, Vec<String>) {
+    fn nodes_for(&self, spec: &Value) -> (BTreeSet<String>, BTreeSet<String>) {
         let mut nodes = self.all(Kind::Node);
         let selector = spec.strings("/nodeSelector");
         nodes.retain(|it| {
@@ -182,17 +184,16 @@ impl World {
     /// Its own RollingUpdate is taken at its worst: every old pod at once.
     pub(super) fn run_daemon_set(&mut self, it: &Workload) -> Value {
         let (selected, open) = self.nodes_for(it.spec());
-        let is_in = |nodes: &[String], pod: &FullObject| nodes.iter().any(|it| it == node_of(pod));
+        let is_in = |nodes: &BTreeSet<String>, pod: &FullObject| nodes.contains(node_of(pod));
         for pod in it.pods() {
             let is_replaced = pod.body.text(HASH) != it.hash && !it.is_on_delete();
             if is_replaced && is_in(&open, pod) || !is_in(&selected, pod) {
                 self.begin_deletion(&pod.live.key);
             }
         }
-        for node in &open {
-            if it.pods().all(|pod| node_of(pod) != node) {
-                self.create_pod(it, &format!("{}-{node}", it.stem()), Some(node));
-            }
+        let served = BTreeSet::from_iter(it.pods().map(node_of));
+        for node in open.iter().filter(|it| !served.contains(it.as_str())) {
+            self.create_pod(it, &format!("{}-{node}", it.stem()), Some(node));
         }
         let placed = || it.pods().filter(|pod| is_in(&open, pod));
         json!({
@@ -269,7 +270,10 @@ impl World {
             "/spec/volumes",
             [pod.items("/spec/volumes"), &[token]].concat(),
         );
-        match node.or(self.nodes_for(it.spec()).1.first()) {
+        match node
+            .cloned()
+            .or_else(|| self.nodes_for(it.spec()).1.pop_first())
+        {
             Some(node) => pod.set("/spec/nodeName", node.as_str()),
             None => {
                 let unplaced =
