@@ -85,6 +85,7 @@ impl Plan {
             stored: &installation.stored,
             given: files.holders.clone(),
             renders: Vec::new(),
+            at_hand: Default::default(),
         };
         let Input { wanted, notes, .. } =
             controller::load(&session.cluster, &settings, &spec, reading).await;

@@ -10,7 +10,7 @@ use std::{
 };
 
 use futures::future::join_all;
-use holdfast_crds::{Adopt, InstallationSpec, KindRef};
+use holdfast_crds::{Adopt, InstallationSpec, KindRef, RevisionRef};
 use holdfast_planner::{
     Blocker, Fact, Facts, ListWatch, SourceNotes, Unknown, Wanted,
     model::{
@@ -21,10 +21,10 @@ use holdfast_planner::{
     },
 };
 use serde_json::Value;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Context;
+use super::{Context, Observer};
 use crate::{
     blocking::blocking,
     client::ApiError,
@@ -62,6 +62,8 @@ pub struct Reading<'a> {
     pub given: Arc<BTreeMap<ObjectKey, Value>>,
     /// The last reading's, which may not be stored yet.
     pub renders: Vec<Render>,
+    /// Those of the stored revisions that need not be read for them.
+    pub at_hand: BTreeMap<RevisionRef, Vec<Render>>,
 }
 
 pub async fn load(
@@ -104,6 +106,7 @@ async fn release(
         installation,
         stored,
         renders,
+        mut at_hand,
         ..
     } = reading;
     let (status, store) = (&stored.status, Store::of(cluster));
@@ -123,13 +126,14 @@ async fn release(
         .into_iter()
         .rev()
     {
-        release.known.extend(
-            store
+        release.known.extend(match at_hand.remove(at) {
+            Some(renders) => renders,
+            None => store
                 .load(&installation.uid, at)
                 .await?
-                .into_iter()
-                .flat_map(|it| it.renders),
-        );
+                .map(|it| it.renders)
+                .unwrap_or_default(),
+        });
     }
     // The status may have been lost.
     if status.revisions.is_empty() {
@@ -270,13 +274,13 @@ impl Loader {
         self.stale |= self.input.provisional && self.loading.is_none();
     }
 
-    /// Returns whether the basis is a new one. `wake` is notified when a reading ends.
+    /// Returns whether the basis is a new one. The observer is notified when a reading ends.
     pub async fn refresh(
         &mut self,
         context: &Arc<Context>,
         installation: &Live,
         basis: Basis,
-        wake: &Arc<Notify>,
+        observer: &Observer,
     ) -> bool {
         let changed = self.basis.as_ref() != Some(&basis);
         if changed {
@@ -289,8 +293,12 @@ impl Loader {
                 .into();
         }
         if (changed || std::mem::take(&mut self.stale)) && basis.versions.is_ok() {
-            let (context, installation, wake) =
-                (context.clone(), installation.clone(), wake.clone());
+            let (context, installation, wake) = (
+                context.clone(),
+                installation.clone(),
+                observer.changed.clone(),
+            );
+            let at_hand = observer.renders();
             let ((done, input), renders) = (oneshot::channel(), self.renders.clone());
             let task = tokio::spawn(async move {
                 if let Some(stored) = installation.installation()
@@ -301,6 +309,7 @@ impl Loader {
                         stored,
                         given: Arc::default(),
                         renders,
+                        at_hand,
                     };
                     drop(done.send(load(&context.cluster, &context.settings, spec, reading).await));
                     wake.notify_one();

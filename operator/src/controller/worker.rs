@@ -110,9 +110,10 @@ impl Worker {
             let is_at_rest = installation
                 .installation()
                 .is_some_and(|it| it.status.rollout.is_none());
+            let rolls = plan.status.rollout.is_some();
             self.carry_out(installation, plan).await?;
             if done {
-                let peers = self.observer.release_unused();
+                let peers = self.observer.release_unused(rolls);
                 if is_at_rest {
                     self.observer.compact_revisions();
                     self.share_the_stored_revision();
@@ -159,7 +160,7 @@ impl Worker {
         if !installation.deleting
             && self
                 .loader
-                .refresh(&self.context, installation, now, &self.observer.changed)
+                .refresh(&self.context, installation, now, &self.observer)
                 .await
         {
             self.retry = BackOff::default();

@@ -15,7 +15,12 @@ use futures::{StreamExt, stream};
 use holdfast_crds::RevisionRef;
 use holdfast_planner::{
     Blocker, Facts, ListWatch, Write,
-    model::{digest::Digest, object::Kind, observed::Live, revision::Revision},
+    model::{
+        digest::Digest,
+        object::Kind,
+        observed::Live,
+        revision::{Render, Revision},
+    },
 };
 use tokio::{sync::Notify, time::timeout};
 
@@ -157,6 +162,17 @@ impl Observer {
         Some(same.min_by_key(|(query, _)| *query)?.1)
     }
 
+    /// What charts gave for each stored revision that is in memory.
+    pub fn renders(&self) -> BTreeMap<RevisionRef, Vec<Render>> {
+        let revisions = self.answers.iter().filter_map(|it| match it {
+            (Query::Revision(at), Ok(Answer::Revision(revision))) => {
+                Some((at.clone(), revision.renders.clone()))
+            }
+            _ => None,
+        });
+        revisions.collect()
+    }
+
     /// These objects have been written, so what was read of them is old. A CRD may have come too.
     pub fn forget(&mut self, written: &[Write]) {
         let written: BTreeSet<_> = written.iter().map(|write| &write.key).collect();
@@ -186,8 +202,13 @@ impl Observer {
 
     /// Lets go of the watches and answers that the last plan did without.
     /// Returns the other Installations that it looked at.
-    pub fn release_unused(&mut self) -> BTreeSet<String> {
-        let last = std::mem::take(&mut self.last);
+    pub fn release_unused(&mut self, is_rolling_out: bool) -> BTreeSet<String> {
+        let mut last = std::mem::take(&mut self.last);
+        // A rollout needs the nodes whenever a pod is not Ready, and they are many to list again.
+        let nodes = ListWatch::all(Kind::Node);
+        if is_rolling_out && self.subscribed.contains(&nodes) {
+            last.watches.insert(nodes);
+        }
         for list_watch in self.subscribed.difference(&last.watches) {
             self.cluster.cache.unsubscribe(list_watch, &self.subscriber);
         }
@@ -202,6 +223,6 @@ impl Observer {
 impl Drop for Observer {
     fn drop(&mut self) {
         self.last = Asked::default();
-        self.release_unused();
+        self.release_unused(false);
     }
 }
