@@ -8,7 +8,7 @@ use std::{
 use holdfast_crds::KindRef;
 use serde_json::Value;
 
-use super::{Kind, ObjectKey, json::Json};
+use super::{ObjectKey, json::Json};
 use crate::model::digest::Digest;
 
 /// An object as it should be. It is cheap to clone.
@@ -43,10 +43,10 @@ impl Manifest {
         }
     }
 
-    /// A CRD's schema takes several times the memory of its text, and the CRDs are most of a large chart.
+    /// A tree takes several times the memory of its text, but for a ConfigMap or a Secret, which is mostly text anyway.
     pub(crate) fn can_be_compacted(&self) -> bool {
         match &*self.body {
-            Body::Parsed(_) => self.key.class() == Kind::CustomResourceDefinition,
+            Body::Parsed(_) => !self.key.class().is_config(),
             Body::Text(_, parsed) => parsed.get().is_some(),
         }
     }
