@@ -10,29 +10,33 @@ use crate::{
         labels,
         object::json::{self, Json},
         observed::{Live, OwnerReference},
+        revision::Revision,
     },
 };
 
 const REFERENCES: &str = "/metadata/ownerReferences";
 
-/// Adds the removal to the patch that adopts `live`. An owner that is part of the add-on stays, as does one that
-/// the manifest states.
-pub fn release(ctx: &Context, live: &Live, stated: &Value, patch: &mut Value) -> Fact<()> {
-    let goal = ctx.goal();
+/// An owner that is part of the add-on is not foreign, nor is one that the manifest states.
+pub fn foreign<'a>(
+    revision: Option<&Revision>,
+    live: &'a Live,
+    stated: &Value,
+) -> Vec<&'a OwnerReference> {
     let is_foreign = |owner: &&OwnerReference| {
-        let mut own = goal.iter().flat_map(|it| it.objects.keys());
+        let mut own = revision.iter().flat_map(|it| it.objects.keys());
         !own.any(|it| it.kind == owner.kind && it.name == owner.name)
             && stated
                 .items(REFERENCES)
                 .iter()
                 .all(|it| it["uid"] != *owner.uid)
     };
-    let foreign = Vec::from_iter(
-        live.owners
-            .iter()
-            .filter(is_foreign)
-            .map(|it| it.uid.as_str()),
-    );
+    live.owners.iter().filter(is_foreign).collect()
+}
+
+/// Adds the removal to the patch that adopts `live`.
+pub fn release(ctx: &Context, live: &Live, stated: &Value, patch: &mut Value) -> Fact<()> {
+    let foreign = foreign(ctx.goal().as_deref(), live, stated);
+    let foreign = Vec::from_iter(foreign.iter().map(|it| it.uid.as_str()));
     if let Some(first) = foreign.first() {
         patch.set(REFERENCES, without(ctx, live, &foreign)?);
         patch.set(&json::label(labels::FORMER_OWNER), *first);

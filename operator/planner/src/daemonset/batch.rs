@@ -80,7 +80,7 @@ pub fn next<'a>(
         ctx.status.ledger.checks.canaries.get(&key.path()),
         ctx.spec.upgrade.nodes.drain == Drain::Wait,
     );
-    old.sort_by_key(|pod| {
+    old.sort_by_cached_key(|pod| {
         // A node that has just joined has nothing to lose, and so would show nothing as a canary.
         let is_in_hand = pod.node.is_some_and(|it| drain::is_held(ctx, it))
             || takes_canaries && record.is_some_and(|it| it.nodes.contains(&pod.summary.node));
@@ -113,11 +113,7 @@ pub fn next<'a>(
 
 /// Nobody depends on a pod that is broken, nor on one whose predecessor still runs beside it.
 pub fn is_unneeded(ctx: &Context, key: &ObjectKey, progress: &Progress, old: &WorkloadPod) -> bool {
-    was_broken(ctx, key, old)
-        || progress
-            .aside
-            .iter()
-            .any(|aside| aside.summary.node == old.summary.node)
+    was_broken(ctx, key, old) || progress.surging.contains(old.summary.node.as_str())
 }
 
 /// A pod that has only stopped being Ready since the upgrade began may be its victim, or be having a

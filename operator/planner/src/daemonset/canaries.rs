@@ -12,7 +12,6 @@ use crate::{
     model::{
         desired::Desired,
         labels,
-        object::Kind,
         observed::{Live, NodeState, Summary},
         time::later,
     },
@@ -89,8 +88,7 @@ impl Trial<'_> {
             .any(is_there);
         let is_up = self
             .seen
-            .nodes
-            .get(&Kind::Node.key("", node))
+            .node(node)
             .and_then(|it| it.node())
             .is_some_and(|it| it.state != NodeState::Down && !it.leaving);
         !has_a_pod && is_up && (progress.missing > 0 || progress.leaving.iter().any(is_there))

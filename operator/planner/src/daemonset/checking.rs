@@ -8,10 +8,7 @@ use crate::{
     checks::node::{self, Subject, Updated},
     context::{Context, Step, Update},
     health::{PodState, Read, WorkloadPods},
-    model::{
-        object::{Kind, Manifest},
-        revision::Revision,
-    },
+    model::{object::Manifest, revision::Revision},
 };
 
 /// A node that has not passed is not healthy, whatever its pod is.
@@ -29,12 +26,12 @@ pub fn after(
     let in_hand =
         BTreeSet::from_iter(node::records(ctx, &daemon_set.key).map(|it| it.name.as_str()));
     let untouched = BTreeSet::from_iter(progress.old.iter().map(|it| it.summary.node.as_str()));
-    // An old pod that runs on beside the new one would pass for it.
-    let beside = BTreeSet::from_iter(progress.aside.iter().map(|it| it.summary.node.as_str()));
     let steps = all(progress.new.iter().map(|new| {
         let name = new.pod.summary.node.as_str();
-        let is_due =
-            new.is_available && (new.canary || in_hand.contains(name)) && !beside.contains(name);
+        // An old pod that runs on beside the new one would pass for it.
+        let is_due = new.is_available
+            && (new.canary || in_hand.contains(name))
+            && !progress.surging.contains(name);
         let Some(up_since) = new.pod.summary.up_since.filter(|_| is_due) else {
             return Ok(Step::none());
         };
@@ -65,8 +62,7 @@ pub fn after(
         total += step;
     }
     let has_left = |name: &str| {
-        seen.nodes
-            .get(&Kind::Node.key("", name))
+        seen.node(name)
             .is_none_or(|it| it.node().is_some_and(|it| it.leaving))
     };
     let left = node::records(ctx, &daemon_set.key).filter(|it| has_left(&it.name));

@@ -138,19 +138,18 @@ pub fn has_no_node(ctx: &Context, key: &ObjectKey) -> bool {
     })
 }
 
-/// Whether the node of a new pod was served before the upgrade, and has no other pod now.
-pub fn is_left_unserved(
+/// Whether the node of a new pod was served before the upgrade.
+pub fn was_served(
     ctx: &Context,
     seen: &WorkloadPods,
     new: &WorkloadPod,
     before: &WorkloadRecord,
 ) -> bool {
     let name = &new.summary.node;
-    let node = seen.nodes.get(&Kind::Node.key("", name));
-    let mut pods = seen.pods.values().filter_map(|it| it.pod());
     !before.unhealthy.contains(name)
-        && node.is_some_and(|node| !ctx.is_fresh(node.created))
-        && !pods.any(|it| it.set_aside_from.is_some() && it.node == *name)
+        && seen
+            .node(name)
+            .is_some_and(|node| !ctx.is_fresh(node.created))
 }
 
 /// The DaemonSets with pods that `next` drops. If it brings a new one, that is [`renamed`].

@@ -29,9 +29,7 @@ fn selector(daemon_set: &Manifest) -> String {
 
 /// The DaemonSets of `revision` that `other` does not have.
 pub fn only_in<'a>(revision: &'a Revision, other: &Revision) -> Vec<&'a Manifest> {
-    let own = revision
-        .workloads()
-        .filter(|it| it.key.class() == Kind::DaemonSet);
+    let own = revision.daemon_sets();
     own.filter(|it| !other.objects.contains_key(&it.key))
         .collect()
 }

@@ -14,10 +14,7 @@ use crate::{
     checks::node::{self, Before, Subject},
     context::{Context, Step},
     health::{WorkloadPod, WorkloadPods},
-    model::{
-        object::{Kind, Manifest},
-        revision::Revision,
-    },
+    model::{object::Manifest, revision::Revision},
 };
 
 #[derive(Default)]
@@ -129,10 +126,7 @@ impl<'a> Line<'a> {
         // Each look at the cluster plans afresh, so it takes in more nodes the more have been passed over.
         while room > 0 && !rest.is_empty() {
             let chunk = rest.split_off(..ahead.min(rest.len())).unwrap_or_default();
-            let turn = |pod: &'a WorkloadPod<'a>, has_room| match self
-                .seen
-                .nodes
-                .get(&Kind::Node.key("", &pod.summary.node))
+            let turn = |pod: &'a WorkloadPod<'a>, has_room| match self.seen.node(&pod.summary.node)
             {
                 Some(node) => drain::turn(ctx, &self.subject(pod), node, has_room),
                 None => Ok(Turn::Clear),

@@ -247,12 +247,13 @@ fn set_aside(pod: &Live, daemon_set: &Live, template: &Live) -> Write {
 
 /// The pods that were set aside and are needed no longer.
 fn superseded<'a>(progress: &'a Progress) -> impl Iterator<Item = &'a WorkloadPod<'a>> {
-    progress.aside.iter().filter(|old| {
-        let successor = progress
-            .new
-            .iter()
-            .find(|new| new.pod.summary.node == old.summary.node);
-        let superseded = match successor {
+    let successors = if progress.aside.is_empty() {
+        Default::default()
+    } else {
+        progress.new_by_node()
+    };
+    progress.aside.iter().filter(move |old| {
+        let superseded = match successors.get(old.summary.node.as_str()) {
             Some(new) => new.state == PodState::Healthy,
             None => old.is_down() || progress.in_flight() == 0 && progress.old.is_empty(),
         };

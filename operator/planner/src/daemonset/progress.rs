@@ -1,6 +1,9 @@
 //! Where each node of a DaemonSet stands.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    sync::Arc,
+};
 
 use jiff::{SignedDuration, Timestamp};
 use kube_core::{Selector, SelectorExt};
@@ -13,7 +16,7 @@ use crate::{
     health::{PodState, WorkloadPod, WorkloadPods, before, placement, start_limit},
     model::{
         labels,
-        object::{Kind, Manifest},
+        object::Manifest,
         observed::{Live, Node, NodeState, Workload},
     },
 };
@@ -42,6 +45,8 @@ pub struct Progress<'a> {
     pub lost: Vec<&'a WorkloadPod<'a>>,
     /// Old pods that run on beside their successors.
     pub aside: Vec<WorkloadPod<'a>>,
+    /// Their nodes.
+    pub surging: HashSet<&'a str>,
     /// How many canaries there are to be. None outside an upgrade.
     pub canary_count: usize,
     /// When a pod's state next changes without any event.
@@ -72,8 +77,14 @@ pub struct NewPod<'a> {
 }
 
 pub fn set_aside<'a>(seen: &'a WorkloadPods, daemon_set: &Live) -> Vec<WorkloadPod<'a>> {
-    let own = seen.pods.values().filter_map(|live| seen.get(live));
-    own.filter(|pod| pod.summary.set_aside_from.as_ref() == Some(&daemon_set.uid))
+    let is_aside = |live: &&Arc<Live>| {
+        live.pod()
+            .is_some_and(|it| it.set_aside_from.as_ref() == Some(&daemon_set.uid))
+    };
+    seen.pods
+        .values()
+        .filter(is_aside)
+        .filter_map(|live| seen.get(live))
         .collect()
 }
 
@@ -119,7 +130,7 @@ impl<'a> Progress<'a> {
 
         // Of the DaemonSet's counters, these two do not move when a pod is deleted, so it does not
         // matter that they come by another watch than the pods. They may be late for a node that joins.
-        let served: BTreeSet<_> = up
+        let served: HashSet<_> = up
             .iter()
             .chain(&lost)
             .chain(&skipped)
@@ -130,9 +141,10 @@ impl<'a> Progress<'a> {
         let missing_excused = missing.min(unserved().filter(|node| !node.is_empty()).count());
         let missing = missing.saturating_sub(unserved().count());
         let spec = manifest.pod_spec().unwrap_or(&Value::Null);
+        let is_selected = placement::selector_of(spec);
         let podless = (seen.nodes.values())
             .filter(|live| missing > 0 && !served.contains(&live.key.name))
-            .filter(|live| placement::selects(spec, live))
+            .filter(|live| is_selected(live))
             .filter_map(|live| Some((live.key.name.as_str(), live.node()?)))
             .filter(|(_, node)| placement::untolerated(spec, node).is_none());
         let mut vacant = Vec::from_iter(podless);
@@ -141,18 +153,17 @@ impl<'a> Progress<'a> {
             vacant.retain(|(_, node)| node.state != NodeState::Down);
         }
         let vacant = Some(vacant).filter(|nodes| nodes.len() == missing);
-        let is_selected = |name: &str| {
-            seen.nodes
-                .get(&Kind::Node.key("", name))
-                .is_some_and(|it| placement::selects(spec, it))
+        let deselected = match daemon_set.mark(labels::CANARY).is_some() || new.is_empty() {
+            true => {
+                let selected = seen.nodes.values().filter(|it| is_selected(it));
+                let selected = HashSet::<_>::from_iter(selected.map(|it| it.key.name.as_str()));
+                old.iter()
+                    .map(|it| it.summary.node.as_str())
+                    .filter(|it| !selected.contains(it))
+                    .collect()
+            }
+            false => BTreeSet::new(),
         };
-        let on_trial = old
-            .iter()
-            .filter(|_| daemon_set.mark(labels::CANARY).is_some() || new.is_empty());
-        let deselected = on_trial
-            .map(|it| it.summary.node.as_str())
-            .filter(|it| !is_selected(it))
-            .collect();
         let joined = (seen
             .nodes
             .values()
@@ -190,6 +201,7 @@ impl<'a> Progress<'a> {
             joined,
             skipped,
             lost,
+            surging: aside.iter().map(|it| it.summary.node.as_str()).collect(),
             aside,
             canary_count: 0,
             timer: None,
@@ -263,28 +275,36 @@ impl<'a> Progress<'a> {
             .nodes
             .values()
             .filter(|it| it.mark(labels::DRAINING) == Some(ctx.name));
-        let is_unfinished = |name: &&String| {
-            let is_there = |it: &WorkloadPod| it.summary.node == **name;
-            match self.new.iter().find(|it| is_there(it.pod)) {
-                _ if self.stopping().any(is_there) => true,
-                Some(new) => {
-                    new.state != PodState::Healthy
-                        || new.pod.summary.up_since.is_none() && new.pod.summary.trouble.is_none()
-                }
-                None => {
-                    self.missing + self.missing_excused > 0
-                        && !self
-                            .old
-                            .iter()
-                            .chain(&self.skipped)
-                            .chain(&self.lost)
-                            .any(|it| is_there(it))
-                }
+        let held = Vec::from_iter(held.map(|it| it.key.name.as_str()));
+        if held.is_empty() {
+            return Vec::new();
+        }
+        let stopping = HashSet::<_>::from_iter(self.stopping().map(|it| it.summary.node.as_str()));
+        let others = self.old.iter().chain(&self.skipped).chain(&self.lost);
+        let (others, new) = (
+            HashSet::<_>::from_iter(others.map(|it| it.summary.node.as_str())),
+            self.new_by_node(),
+        );
+        let is_unfinished = |name: &&str| match new.get(name) {
+            _ if stopping.contains(name) => true,
+            Some(new) => {
+                new.state != PodState::Healthy
+                    || new.pod.summary.up_since.is_none() && new.pod.summary.trouble.is_none()
             }
+            None => self.missing + self.missing_excused > 0 && !others.contains(name),
         };
-        held.map(|it| &it.key.name)
+        held.into_iter()
             .filter(is_unfinished)
-            .cloned()
+            .map(String::from)
+            .collect()
+    }
+
+    /// The oldest new pod of each node.
+    pub fn new_by_node(&self) -> HashMap<&str, &NewPod<'a>> {
+        self.new
+            .iter()
+            .rev()
+            .map(|it| (it.pod.summary.node.as_str(), it))
             .collect()
     }
 

@@ -83,9 +83,7 @@ pub fn turn(ctx: &Context, goal: &Revision, mut desired: Desired) -> Fact<Turn> 
     if ctx.allows().prunes {
         return Ok(Turn::Apply(desired));
     }
-    let daemon_sets = goal
-        .workloads()
-        .filter(|it| it.key.class() == Kind::DaemonSet);
+    let daemon_sets = goal.daemon_sets();
     let handed_over = Vec::from_iter(
         daemon_sets
             .flat_map(|it| handover::predecessors(ctx, goal, it))

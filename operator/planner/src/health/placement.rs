@@ -46,21 +46,33 @@ pub fn could_take(live: &Live, spec: &Value) -> bool {
 
 /// Whether the node selector and the node affinity allow this node.
 pub fn selects(spec: &Value, live: &Live) -> bool {
-    let Some(Node { labels, .. }) = live.node() else {
-        return false;
-    };
-    let fits = |term: &Value| {
-        let fields = BTreeMap::from([("metadata.name".into(), live.key.name.clone())]);
-        selector(term.items("/matchExpressions")).matches(labels)
-            && term
-                .items("/matchExpressions")
-                .iter()
-                .all(|it| is_in_range(it, labels))
-            && selector(term.items("/matchFields")).matches(&fields)
-    };
-    let terms = spec.items(references::NODE_TERMS);
-    Selector::from_iter(spec.strings("/nodeSelector")).matches(labels)
-        && (terms.is_empty() || terms.iter().any(fits))
+    selector_of(spec)(live)
+}
+
+/// The same, for asking of many nodes.
+pub fn selector_of(spec: &Value) -> impl Fn(&Live) -> bool {
+    let wanted = Selector::from_iter(spec.strings("/nodeSelector"));
+    let terms = Vec::from_iter(spec.items(references::NODE_TERMS).iter().map(|term| {
+        let expressions = term.items("/matchExpressions");
+        (
+            expressions,
+            selector(expressions),
+            selector(term.items("/matchFields")),
+        )
+    }));
+    move |live| {
+        let Some(Node { labels, .. }) = live.node() else {
+            return false;
+        };
+        let fields = || BTreeMap::from([("metadata.name".into(), live.key.name.clone())]);
+        wanted.matches(labels)
+            && (terms.is_empty()
+                || terms.iter().any(|(expressions, by_labels, by_name)| {
+                    by_labels.matches(labels)
+                        && expressions.iter().all(|it| is_in_range(it, labels))
+                        && by_name.matches(&fields())
+                }))
+    }
 }
 
 /// `Gt` and `Lt`, which label selectors do not have.

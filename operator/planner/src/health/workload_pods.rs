@@ -1,6 +1,10 @@
 //! Reads which pods a workload has, on which nodes, and from which template.
 
-use std::{ops::Range, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Range,
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 
@@ -93,7 +97,15 @@ impl WorkloadPods {
         }))
     }
 
+    pub fn node(&self, name: &str) -> Option<&Arc<Live>> {
+        self.nodes.get(&Kind::Node.key("", name))
+    }
+
     pub fn get<'a>(&'a self, live: &'a Arc<Live>) -> Option<WorkloadPod<'a>> {
+        self.on(self.node(&live.pod()?.node).and_then(|it| it.node()), live)
+    }
+
+    fn on<'a>(&'a self, node: Option<&'a Node>, live: &'a Arc<Live>) -> Option<WorkloadPod<'a>> {
         // The nodes were not read if every pod is well, and then none of them is down.
         static UP: Node = Node {
             labels: std::collections::BTreeMap::new(),
@@ -107,10 +119,6 @@ impl WorkloadPods {
             devices: Vec::new(),
         };
         let pod = live.pod().filter(|pod| !pod.finished)?;
-        let node = self
-            .nodes
-            .get(&Kind::Node.key("", &pod.node))
-            .and_then(|node| node.node());
         let has_template = self.hash.as_ref() == Some(&pod.template);
         let stale_config = has_template
             && self.wrong_config.iter().any(|(config, during)| {
@@ -127,12 +135,29 @@ impl WorkloadPods {
         })
     }
 
+    /// The nodes on which an old pod runs on beside its successor.
+    pub fn surging(&self) -> HashSet<&str> {
+        let pods = self.pods.values().filter_map(|it| it.pod());
+        pods.filter(|it| it.set_aside_from.is_some())
+            .map(|it| it.node.as_str())
+            .collect()
+    }
+
     pub fn made_by(&self, workload: &Live) -> Vec<WorkloadPod<'_>> {
-        let mut own: Vec<_> = self
-            .pods
+        let nodes = self
+            .nodes
             .values()
-            .filter_map(|live| self.get(live))
-            .collect();
+            .filter_map(|it| Some((it.key.name.as_str(), it.node()?)));
+        let nodes = HashMap::<_, _>::from_iter(nodes);
+        let placed = |live| {
+            self.on(
+                nodes
+                    .get(Live::pod(Arc::as_ref(live))?.node.as_str())
+                    .copied(),
+                live,
+            )
+        };
+        let mut own = Vec::from_iter(self.pods.values().filter_map(placed));
         own.retain(|pod| pod.summary.is_of(&workload.key));
         for pod in &mut own {
             // A pod of the workload that this one replaced is old, whatever its template.

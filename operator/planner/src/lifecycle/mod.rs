@@ -24,7 +24,7 @@ use crate::{
     checks::helper,
     context::{Context, Step, inventory},
     daemonset,
-    model::{object::Kind, revision::Revision},
+    model::revision::Revision,
     preflight::pull,
     removal::{handover, packed},
 };
@@ -80,18 +80,18 @@ pub fn decide<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
     let rolls = |write: &Write| write.desired().is_some_and(|desired| desired.rolling);
     let rolling =
         decision.step.writes.iter().any(rolls) || daemonset::rolling(ctx).next().is_some();
-    let hands_over = decision.ctx.goal().is_some_and(|goal| {
-        let mut daemon_sets = goal
-            .workloads()
-            .filter(|it| it.key.class() == Kind::DaemonSet);
-        daemon_sets
-            .any(|it| !daemonset::handover::predecessors(&decision.ctx, &goal, it).is_empty())
-    });
+    let hands_over = || {
+        decision.ctx.goal().is_some_and(|goal| {
+            let mut daemon_sets = goal.daemon_sets();
+            daemon_sets
+                .any(|it| !daemonset::handover::predecessors(&decision.ctx, &goal, it).is_empty())
+        })
+    };
     Ok(Decision {
-        finalizer: rolling
-            || hands_over
+        finalizer: ctx.spec.deletion_policy != DeletionPolicy::Orphan
+            || rolling
             || decision.ctx.status.ledger.draining
-            || ctx.spec.deletion_policy != DeletionPolicy::Orphan,
+            || hands_over(),
         restore,
         step: warning.and(decision.step),
         ..decision

@@ -106,10 +106,12 @@ impl Rolled<'_> {
         );
         let was_ready = before.map_or(0, |record| usize::try_from(record.ready).unwrap_or(0));
         let serves_less = ready < was_ready.min(self.workload.desired);
+        let surging = seen.surging();
         let replaces_a_stopped_pod = |pod: &WorkloadPod| match kind.has_replicas() {
             true => serves_less,
             false => {
-                before.is_some_and(|before| coverage::is_left_unserved(ctx, &seen, pod, before))
+                !surging.contains(pod.summary.node.as_str())
+                    && before.is_some_and(|before| coverage::was_served(ctx, &seen, pod, before))
             }
         };
 

@@ -14,8 +14,9 @@ use crate::{
     kinds::{Turn, secret},
     model::{
         labels,
-        object::{Kind, ObjectKey},
+        object::{Kind, Manifest, ObjectKey},
         observed::Live,
+        revision::Revision,
     },
     preflight::pull,
     removal::{self, Removal, Verdict, finalizers, volumes},
@@ -64,7 +65,8 @@ pub fn decide<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
     if ctx.spec.deletion_policy == DeletionPolicy::Orphan || operator_is_being_removed(ctx)? {
         // Kubernetes is about to take the template to every node.
         let loaded = &with_revisions(ctx)?;
-        let proven = daemonset::put_back_proven(loaded).and(finish_handovers(loaded, true)?);
+        let proven =
+            daemonset::put_back_proven(loaded).and(each_daemon_set(loaded, finish_handover)?);
         if proven.outcome != Outcome::Settled {
             return Ok(Decision::of(ctx, proven));
         }
@@ -125,27 +127,39 @@ pub fn decide<'a>(ctx: &Context<'a>) -> Fact<Decision<'a>> {
     remove_in_order(ctx, objects, removal)
 }
 
-/// Pods that are between two DaemonSets would be left with none. `stays` says that the add-on is orphaned.
-fn finish_handovers(ctx: &Context, stays: bool) -> Fact<Step> {
-    let Some(goal) = ctx.goal() else {
+/// Creates a DaemonSet whose predecessor is gone, as its pods would be left with none.
+fn finish_handover(ctx: &Context, goal: &Revision, daemon_set: &Manifest) -> Fact<Step> {
+    if !handover::is_under_way(ctx, goal, daemon_set) {
         return Ok(Step::none());
-    };
-    let daemon_sets = goal
-        .workloads()
-        .filter(|it| it.key.class() == Kind::DaemonSet);
-    Step::all(daemon_sets.map(|it| {
-        let is_due = stays || handover::has_orphans(ctx, &goal, it)?;
-        if !is_due || !handover::is_under_way(ctx, &goal, it) {
-            let adopts = is_due && !stays && ctx.live(&it.key).is_some();
-            let waiting = Blocker::waiting(&it.key, "it has yet to adopt its predecessor's pods");
-            return Ok(Step::from_iter(adopts.then(|| Step::blocked(waiting))));
-        }
-        match daemonset::turn(ctx, &goal, ctx.desired(&goal, it))? {
-            Turn::Apply(desired) => sync::object(ctx, desired),
-            Turn::Instead(step) => Ok(step),
-            Turn::Replace(_) => Ok(Step::none()),
-        }
-    }))
+    }
+    match daemonset::turn(ctx, goal, ctx.desired(goal, daemon_set))? {
+        Turn::Apply(desired) => sync::object(ctx, desired),
+        Turn::Instead(step) => Ok(step),
+        Turn::Replace(_) => Ok(Step::none()),
+    }
+}
+
+/// Pods that no DaemonSet has adopted would not go with the add-on.
+fn gather_orphans(ctx: &Context, goal: &Revision, daemon_set: &Manifest) -> Fact<Step> {
+    match handover::has_orphans(ctx, goal, daemon_set)? {
+        false => Ok(Step::none()),
+        true if ctx.live(&daemon_set.key).is_none() => finish_handover(ctx, goal, daemon_set),
+        true => Ok(Step::blocked(Blocker::waiting(
+            &daemon_set.key,
+            "it has yet to adopt its predecessor's pods",
+        ))),
+    }
+}
+
+fn each_daemon_set(
+    ctx: &Context,
+    step: fn(&Context, &Revision, &Manifest) -> Fact<Step>,
+) -> Fact<Step> {
+    let goal = ctx.goal();
+    Step::all(
+        goal.iter()
+            .flat_map(|goal| goal.daemon_sets().map(move |it| step(ctx, goal, it))),
+    )
 }
 
 fn with_revisions<'a>(ctx: &Context<'a>) -> Fact<Context<'a>> {
@@ -181,7 +195,7 @@ fn remove_in_order<'a>(
     let mut kept = Vec::new();
     for group in objects.chunk_by(|a, b| Order::of(&a.key) == Order::of(&b.key)) {
         if Order::of(&group[0].key) >= Order::Workloads {
-            let handovers = finish_handovers(ctx, false)?;
+            let handovers = each_daemon_set(ctx, gather_orphans)?;
             if handovers.outcome != Outcome::Settled {
                 return Ok(Decision::of(ctx, step.and(handovers)));
             }

@@ -115,7 +115,7 @@ impl Revision {
         Self { renders, ..self }
     }
 
-    /// Has it hold its CRDs as text until they are next read.
+    /// Has it hold its manifests as text until they are next read.
     pub fn compact(self: &mut Arc<Self>) {
         if self.manifests().any(Manifest::can_be_compacted) {
             let objects = Arc::make_mut(self).objects.values_mut();
@@ -208,5 +208,10 @@ impl Revision {
 
     pub fn workloads(&self) -> impl Iterator<Item = &Manifest> + Clone {
         self.manifests().filter(|o| o.key.class().is_workload())
+    }
+
+    pub fn daemon_sets(&self) -> impl Iterator<Item = &Manifest> + Clone {
+        self.manifests()
+            .filter(|o| o.key.class() == Kind::DaemonSet)
     }
 }

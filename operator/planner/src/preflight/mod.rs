@@ -24,7 +24,7 @@ use crate::{
     Blocker, Fact, FullObject, Unknown, all,
     apply::{adopt, desired_state},
     checks::stated,
-    context::{Context, Outcome, Step, Update},
+    context::{Context, Outcome, Step, Update, former_owner},
     daemonset::coverage,
     kinds::{config, crd, deployment, secret},
     model::{
@@ -98,13 +98,9 @@ pub fn check(ctx: &Context, wanted: &Revision) -> Fact<Report> {
         running,
         &Vec::from_iter(adopted.iter().map(|(it, _)| *it)),
     );
-    let owners = adopted.iter().flat_map(|(_, it)| &it.live.owners);
-    let foreign = owners.filter(|owner| {
-        !wanted
-            .objects
-            .keys()
-            .any(|it| it.kind == owner.kind && it.name == owner.name)
-    });
+    let foreign = adopted
+        .iter()
+        .flat_map(|(manifest, it)| former_owner::foreign(Some(wanted), &it.live, manifest.body()));
     let mut report = Report {
         hooks: event,
         former_owners: foreign

@@ -43,10 +43,7 @@ pub fn of(ctx: &Context, base: &Revision, next: &Revision) -> Vec<Omission> {
 /// A handover gives every old pod the new labels before there is a canary, and so takes it out of others' selectors.
 pub fn others_selectors(ctx: &Context, base: &Revision, next: &Revision) -> Fact<Vec<Omission>> {
     let mut omissions = Vec::new();
-    for new in next
-        .workloads()
-        .filter(|it| it.key.class() == Kind::DaemonSet)
-    {
+    for new in next.daemon_sets() {
         let relabels = |old: &&Manifest| {
             handover::selected_labels(new, old) != handover::selected_labels(new, new)
         };
