@@ -115,7 +115,7 @@ impl Revision {
         Self { renders, ..self }
     }
 
-    /// Has it hold its manifests as text until they are next read.
+    /// Has it hold its manifests as bytes until they are next read.
     pub fn compact(self: &mut Arc<Self>) {
         if self.manifests().any(Manifest::can_be_compacted) {
             let objects = Arc::make_mut(self).objects.values_mut();

@@ -2,13 +2,18 @@
 
 use std::{
     fmt,
+    io::Read,
     sync::{Arc, OnceLock},
 };
 
+use flate2::{
+    Compression,
+    bufread::{DeflateDecoder, DeflateEncoder},
+};
 use holdfast_crds::KindRef;
 use serde_json::Value;
 
-use super::{ObjectKey, json::Json};
+use super::{Kind, ObjectKey, json::Json};
 use crate::model::digest::Digest;
 
 /// An object as it should be. It is cheap to clone.
@@ -21,8 +26,43 @@ pub struct Manifest {
 
 enum Body {
     Parsed(Value),
-    /// JSON, which is parsed when it is first read.
-    Text(Arc<str>, OnceLock<Value>),
+    /// It is parsed when it is first read.
+    Compact(Compact, OnceLock<Value>),
+}
+
+#[derive(Clone)]
+enum Compact {
+    Json(Arc<[u8]>),
+    /// For CRDs, which are most of a large chart, and shrink to a tenth.
+    Deflated(Arc<[u8]>),
+}
+
+impl Compact {
+    fn of(kind: Kind, body: &Value) -> Self {
+        let json = body.to_string().into_bytes();
+        if kind != Kind::CustomResourceDefinition {
+            return Self::Json(json.into());
+        }
+        Self::Deflated(read_all(DeflateEncoder::new(&json[..], Compression::fast())).into())
+    }
+
+    fn parse(&self) -> Value {
+        let parsed = match self {
+            Self::Json(json) => serde_json::from_slice(json),
+            Self::Deflated(bytes) => {
+                serde_json::from_slice(&read_all(DeflateDecoder::new(&bytes[..])))
+            }
+        };
+        parsed.expect("it was written as JSON")
+    }
+}
+
+fn read_all(mut reader: impl Read) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    reader
+        .read_to_end(&mut bytes)
+        .expect("it is in memory, and is our own");
+    bytes
 }
 
 impl Manifest {
@@ -37,9 +77,7 @@ impl Manifest {
     pub fn body(&self) -> &Value {
         match &*self.body {
             Body::Parsed(body) => body,
-            Body::Text(text, parsed) => {
-                parsed.get_or_init(|| serde_json::from_str(text).expect("it was written as JSON"))
-            }
+            Body::Compact(compact, parsed) => parsed.get_or_init(|| compact.parse()),
         }
     }
 
@@ -47,17 +85,17 @@ impl Manifest {
     pub(crate) fn can_be_compacted(&self) -> bool {
         match &*self.body {
             Body::Parsed(_) => !self.key.class().is_config(),
-            Body::Text(_, parsed) => parsed.get().is_some(),
+            Body::Compact(_, parsed) => parsed.get().is_some(),
         }
     }
 
     pub(crate) fn compacted(&self) -> Self {
-        let text = match &*self.body {
-            Body::Parsed(body) => body.to_string().into(),
-            Body::Text(text, _) => text.clone(),
+        let compact = match &*self.body {
+            Body::Parsed(body) => Compact::of(self.key.class(), body),
+            Body::Compact(compact, _) => compact.clone(),
         };
         Self {
-            body: Arc::new(Body::Text(text, OnceLock::new())),
+            body: Arc::new(Body::Compact(compact, OnceLock::new())),
             ..self.clone()
         }
     }
@@ -102,15 +140,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_compacted_crd_reads_as_before() {
-        let body = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "spec": {"a": ["é", 1.5, null]}});
-        let compacted = Manifest::new(body.clone()).compacted();
-        assert!(!compacted.can_be_compacted());
-        assert_eq!(
-            (compacted.body(), compacted.digest),
-            (&body, Digest::of(&body))
-        );
-        assert!(compacted.can_be_compacted());
-        assert_eq!(compacted.compacted().body(), &body);
+    fn a_compacted_manifest_reads_as_before() {
+        for (version, kind) in [
+            ("apiextensions.k8s.io/v1", "CustomResourceDefinition"),
+            ("apps/v1", "Deployment"),
+        ] {
+            let body =
+                json!({"apiVersion": version, "kind": kind, "spec": {"a": ["é", 1.5, null]}});
+            let compacted = Manifest::new(body.clone()).compacted();
+            assert!(!compacted.can_be_compacted());
+            assert_eq!(
+                (compacted.body(), compacted.digest),
+                (&body, Digest::of(&body))
+            );
+            assert!(compacted.can_be_compacted());
+            assert_eq!(compacted.compacted().body(), &body);
+        }
     }
 }
