@@ -110,7 +110,8 @@ pub async fn at_rest() -> Result<()> {
     Ok(())
 }
 
-/// One that stalls is taken away again: two charts may ship the same object.
+/// One that stalls is taken away again: two charts may ship the same object. So is one with an APIService, which
+/// no simulated pod serves, so that it stalls after ten minutes.
 async fn install(cluster: &Cluster, chart: &Chart) -> bool {
     let name = &chart.name;
     let spec = json!({"namespace": name, "sources": [chart.bundle(cluster, "new")]});
@@ -126,10 +127,13 @@ async fn install(cluster: &Cluster, chart: &Chart) -> bool {
             _ => Err(message),
         }
     });
-    let Some(why) = stalled.await else {
-        return true;
+    let (why, own) = (stalled.await, format!("holdfast.dev/installation={name}"));
+    let (why, policy) = match why {
+        Some(why) => (why, "Orphan"),
+        None if cluster.list("APIService", &own).await.is_empty() => return true,
+        None => ("it has an APIService".into(), "Delete"),
     };
     eprintln!("{name} is left out: {why}");
-    cluster.installation(name).uninstall("Orphan").await;
+    cluster.installation(name).uninstall(policy).await;
     false
 }
