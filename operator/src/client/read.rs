@@ -68,7 +68,7 @@ pub async fn select(
     Ok(request.query("labelSelector", &list_watch.labels))
 }
 
-/// In pages, each of which is summarised before the next is read.
+/// Of now, and in pages, each of which is summarised before the next is read.
 pub async fn list(
     api: &Api,
     discovery: &Discovery,
@@ -82,6 +82,20 @@ pub async fn list(
     let request = select(discovery, list_watch, METADATA_LIST)
         .await?
         .query("limit", page_size);
+    pages(api, list_watch, request).await
+}
+
+/// From the apiserver's cache, in one piece.
+pub async fn list_cached(
+    api: &Api,
+    discovery: &Discovery,
+    list_watch: &ListWatch,
+) -> Result<Listing, ApiError> {
+    let request = select(discovery, list_watch, METADATA_LIST).await?;
+    pages(api, list_watch, request.query("resourceVersion", "0")).await
+}
+
+async fn pages(api: &Api, list_watch: &ListWatch, request: Request) -> Result<Listing, ApiError> {
     let (mut objects, mut next) = (BTreeMap::new(), String::new());
     loop {
         let page = api.json(request.clone().query("continue", &next)).await?;

@@ -69,6 +69,28 @@ async fn p7_an_idle_operator_is_quiet_and_its_restart_writes_one_status() {
 }
 
 #[tokio::test]
+async fn an_upgrade_lists_nodes_and_csi_nodes_once_and_a_nodes_pods_from_the_cache() {
+    let site = Site::running(3, &v1()).await;
+    site.simulated().slow_start(Duration::from_secs(1));
+    let mark = site.mark().await;
+    let slower = |pod: &mut serde_json::Value| pod["terminationGracePeriodSeconds"] = json!(7);
+    let changed = edit_controller_pod(v1(), slower);
+    site.release(&changed.edit("DaemonSet", "sample-node", |it| {
+        slower(&mut it["spec"]["template"]["spec"])
+    }))
+    .await;
+    site.wait_ready("sample").await;
+    let requests = chatter(&site, mark).await;
+    let count = |resource| requests.iter().filter(|it| it.resource == resource).count();
+    assert_eq!(["nodes", "csinodes"].map(count), [1, 1], "{requests:#?}");
+    let by_node = requests
+        .iter()
+        .filter(|it| it.uri.contains("spec.nodeName"));
+    let are_cached = Vec::from_iter(by_node.map(|it| it.uri.contains("resourceVersion=0")));
+    assert_eq!(are_cached, [true; 3]);
+}
+
+#[tokio::test]
 async fn p5_drift_and_deleted_objects_are_repaired_and_added_fields_stay() {
     let site = Site::start().await;
     let release = Sample::version("v1");

@@ -33,7 +33,7 @@ fn csi_node(ctx: &Context, node: &str) -> Fact<Option<Arc<Live>>> {
     let key = Kind::CSINode.key("", node);
     Ok(ctx
         .facts
-        .watch(&ListWatch::single(&key))?
+        .watch(&ListWatch::all(Kind::CSINode))?
         .get(&key)
         .cloned())
 }

@@ -104,7 +104,7 @@ pub fn before(ctx: &Context, goal: &Revision, record: &mut NodeRecord) -> Fact<(
     }
     let pods = ctx.facts.list(
         &ListWatch::pods_on(&record.name),
-        Age::While(record.pod.clone()),
+        Age::Cached(record.pod.clone()),
     )?;
     let is_steady = |it: &Neighbour| {
         before::is_healthy(ctx, it.pod)

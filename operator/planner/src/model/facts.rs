@@ -101,6 +101,9 @@ pub enum Age {
     Fresh,
     /// Good while the text stays the same, until the next retry.
     While(String),
+    /// The same, for a list that may be as far behind as a watch. The apiserver's cache finds a node's pods by an
+    /// index, where etcd would be read for every pod of the cluster.
+    Cached(String),
 }
 
 impl Age {

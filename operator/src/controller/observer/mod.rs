@@ -204,11 +204,13 @@ impl Observer {
     /// Returns the other Installations that it looked at.
     pub fn release_unused(&mut self, is_rolling_out: bool) -> BTreeSet<String> {
         let mut last = std::mem::take(&mut self.last);
-        // A rollout needs the nodes whenever a pod is not Ready, and they are many to list again.
-        let nodes = ListWatch::all(Kind::Node);
-        if is_rolling_out && self.subscribed.contains(&nodes) {
-            last.watches.insert(nodes);
-        }
+        // A rollout needs these on and off, and they are long to list again.
+        let of_nodes = [Kind::Node, Kind::CSINode].map(ListWatch::all);
+        last.watches.extend(
+            of_nodes
+                .into_iter()
+                .filter(|it| is_rolling_out && self.subscribed.contains(it)),
+        );
         for list_watch in self.subscribed.difference(&last.watches) {
             self.cluster.cache.unsubscribe(list_watch, &self.subscriber);
         }

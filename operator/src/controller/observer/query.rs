@@ -92,8 +92,11 @@ pub async fn fetch(
             any(version),
             discovery.refresh(version).await.map(|()| Answer::Yes(true)),
         ),
-        (Query::List(list_watch, _), _) => {
-            let listing = read::list(api, discovery, list_watch).await;
+        (Query::List(list_watch, age), _) => {
+            let listing = match age {
+                Age::Cached(_) => read::list_cached(api, discovery, list_watch).await,
+                _ => read::list(api, discovery, list_watch).await,
+            };
             (
                 list_watch.kind.clone(),
                 listing.map(|listing| Answer::Objects(Arc::new(listing.objects))),
