@@ -1301,7 +1301,7 @@ spec:
                               description: Whether they have passed.
                               type: boolean
                             since:
-                              description: From when such a pod on any other node is replaced.
+                              description: From when such a pod on any other node is replaced. It is unset where a node affinity keeps them off.
                               format: date-time
                               nullable: true
                               type: string
@@ -1362,6 +1362,12 @@ spec:
                         items:
                           type: string
                         type: array
+                      provenIn:
+                        additionalProperties:
+                          format: int64
+                          type: integer
+                        description: By DaemonSet that has no pods in the current revision, the last revision in which its canaries have passed.
+                        type: object
                     type: object
                   completedJobs:
                     additionalProperties:

@@ -21,6 +21,10 @@ pub struct CheckRecords {
     #[serde(skip_serializing_if = "is_default")]
     pub canaries: BTreeMap<String, CanaryRecord>,
 
+    /// By DaemonSet that has no pods in the current revision, the last revision in which its canaries have passed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub proven_in: BTreeMap<String, i64>,
+
     /// A digest of each run of one of `spec.checks` that has passed.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(with = "Vec<String>")]
@@ -49,7 +53,7 @@ pub struct CanaryRecord {
     #[schemars(with = "Vec<String>")]
     pub nodes: BTreeSet<String>,
 
-    /// From when such a pod on any other node is replaced.
+    /// From when such a pod on any other node is replaced. It is unset where a node affinity keeps them off.
     #[serde(skip_serializing_if = "is_default")]
     pub since: Option<Time>,
 

@@ -137,8 +137,10 @@ pub fn as_running(
     let known = current
         .iter()
         .flat_map(|current| current.manifests().cloned());
+    // A DaemonSet that is still on its canaries is nothing to go back to.
     let found = adopted
         .iter()
+        .filter(|(_, object)| object.live.mark(labels::CONFINED).is_none())
         .map(|(manifest, object)| as_installed(manifest, &object.body));
     let mut ignored = wanted.ignored.clone();
     ignored.extend(current.iter().flat_map(|current| current.ignored.clone()));

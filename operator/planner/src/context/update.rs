@@ -260,7 +260,14 @@ impl Context<'_> {
             }
             Update::NodeEnded(pod) => ledger.checks.nodes.retain(|it| it.pod != pod),
             Update::Canaries(key, record) => {
-                drop(ledger.checks.canaries.insert(key.path(), record))
+                let is_added =
+                    record.since.is_none() || ledger.checks.proven_in.contains_key(&key.path());
+                if let Some(goal) =
+                    goal.filter(|_| is_added && record.passed && !record.nodes.is_empty())
+                {
+                    ledger.checks.proven_in.insert(key.path(), goal.number);
+                }
+                ledger.checks.canaries.insert(key.path(), record);
             }
             Update::Draining(may_be) => ledger.draining = may_be,
             Update::Inputs(inputs) => ledger.inputs = inputs,
@@ -269,6 +276,7 @@ impl Context<'_> {
             Update::CheckKind(kind, false) => drop(ledger.checks.kinds.remove(&kind.v1().kind)),
             Update::Revert => {
                 ledger.checks.canaries.clear();
+                ledger.checks.proven_in.clear();
                 ledger.held_back = None;
                 if goal != status.current {
                     ledger.hooks = run_of(way_back, None);
@@ -285,6 +293,7 @@ impl Context<'_> {
                 ledger.workloads.clear();
                 ledger.checks.nodes.clear();
                 ledger.checks.canaries.clear();
+                ledger.checks.proven_in.clear();
                 ledger.checks.passed.clear();
                 if goal != status.current {
                     status.probation = probation;
@@ -305,6 +314,7 @@ impl Context<'_> {
             }
             Update::TurnBack => {
                 ledger.checks.canaries.clear();
+                ledger.checks.proven_in.clear();
                 ledger.hooks = run_of(way_back, None);
                 status.failure.iter_mut().for_each(|it| it.rollback = true);
                 begin_rollout(status, &now);

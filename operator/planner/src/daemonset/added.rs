@@ -1,4 +1,4 @@
-//! A DaemonSet that an upgrade adds has canaries too (P3).
+//! A DaemonSet that an upgrade adds has canaries too (P3), and so has one that was for no node until then.
 //!
 //! It has no old pods to go by, so a node affinity keeps it to them until they have passed. Kubernetes replaces that
 //! affinity in each pod with one for the pod's own node, so the canaries' pods need no restart to lose it.
@@ -24,31 +24,30 @@ use crate::{
             json::{self, Json},
             references,
         },
-        observed::{Live, NodeState, Strategy},
+        observed::{Live, NodeState, Strategy, Workload},
         revision::Revision,
     },
 };
 
-pub fn is_confined(daemon_set: &Live) -> bool {
-    daemon_set.mark(labels::CONFINED).is_some()
-}
-
-/// One that takes the place of another must reach every node that the other has left.
-fn is_added(ctx: &Context, goal: &Revision, daemon_set: &Manifest) -> bool {
-    ctx.allows().has_canaries
-        && handover::predecessors(ctx, goal, daemon_set).is_empty()
-        && ctx.current().is_some_and(|current| {
-            !current.objects.contains_key(&daemon_set.key)
-                && handover::unpaired(&current, goal).is_empty()
-        })
-}
-
 /// Whether it is new, and its canaries have not passed.
 pub fn is_on_trial(ctx: &Context, goal: &Revision, desired: &Desired) -> bool {
-    ctx.live(&desired.manifest.key)
-        .is_none_or(|it| is_confined(&it))
+    let (manifest, Some(current)) = (&desired.manifest, ctx.current()) else {
+        return false;
+    };
+    let has_no_pods = |it: &Workload| it.observed && it.desired + it.misscheduled == 0;
+    let is_new = match ctx.live(&manifest.key) {
+        Some(live) => {
+            template::is_confined(&live)
+                || !desired.is_origin_of(&live) && live.workload().is_some_and(has_no_pods)
+        }
+        None => !current.objects.contains_key(&manifest.key),
+    };
+    // One that takes the place of another must reach every node that the other has left.
+    is_new
+        && ctx.allows().has_canaries
         && template::record(ctx, desired).is_none_or(|it| !it.passed)
-        && is_added(ctx, goal, &desired.manifest)
+        && handover::predecessors(ctx, goal, manifest).is_empty()
+        && handover::unpaired(&current, goal).is_empty()
 }
 
 /// `None` for a DaemonSet that is not new, or has passed.
@@ -61,12 +60,8 @@ pub fn turn(ctx: &Context, goal: &Revision, desired: &Desired) -> Fact<Option<Tu
         ctx.facts.watch(&ListWatch::all(Kind::Node))?,
         manifest.pod_spec().unwrap_or(&Value::Null),
     );
-    let fits = |live: &&Live| {
-        placement::selects(spec, live)
-            && live
-                .node()
-                .is_some_and(|it| !it.leaving && placement::untolerated(spec, it).is_none())
-    };
+    let is_for = placement::is_for(spec);
+    let fits = |live: &&Live| is_for(live);
     let fitting = Vec::from_iter(nodes.values().map(|it| &**it).filter(fits));
     // A canary that has gone down is not replaced, as the agent may be the cause.
     if let Some(record) =
@@ -110,8 +105,8 @@ fn choose<'a>(
         nodes.len()
     } else {
         let rolled = goal
-            .workloads()
-            .filter(|it| it.key.class() == Kind::DaemonSet && ctx.is_changing(goal, &it.key));
+            .daemon_sets()
+            .filter(|it| ctx.is_changing(goal, &it.key));
         let sizes = rolled
             .chain([daemon_set])
             .map(|it| Budget::of(ctx, it, fitting.len()).size);
@@ -143,7 +138,7 @@ fn confined(desired: Desired, nodes: &BTreeSet<String>) -> Desired {
 /// For the repair of one that stays at an earlier revision until its turn.
 pub fn as_confined(ctx: &Context, desired: Desired, live: &Live) -> Desired {
     match ctx.status.ledger.checks.canaries.get(&live.key.path()) {
-        Some(record) if is_confined(live) && !record.nodes.is_empty() => {
+        Some(record) if template::is_confined(live) && !record.nodes.is_empty() => {
             confined(desired, &record.nodes)
         }
         _ => desired,
@@ -181,11 +176,9 @@ pub fn relabel_canaries(
 ) -> Vec<Write> {
     let has_passed = |it: &&CanaryRecord| {
         it.passed
+            && it.since.is_none()
             && seen.hash.as_ref() != Some(&it.hash)
-            && !is_confined(live)
-            && ctx
-                .goal()
-                .is_some_and(|goal| is_added(ctx, &goal, &desired.manifest))
+            && !template::is_confined(live)
     };
     let Some(record) = template::record(ctx, desired).filter(has_passed) else {
         return Vec::new();

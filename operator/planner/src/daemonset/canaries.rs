@@ -3,15 +3,17 @@
 use holdfast_crds::CanaryRecord;
 use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde_json::Value;
 
 use super::{progress::Progress, template};
 use crate::{
     Write,
     context::{Context, Step, Update},
-    health::{WorkloadPod, WorkloadPods},
+    health::{WorkloadPod, WorkloadPods, placement},
     model::{
         desired::Desired,
         labels,
+        object::json::Json,
         observed::{Live, NodeState, Summary},
         time::later,
     },
@@ -23,6 +25,8 @@ const FIRST_SIGHT: SignedDuration = SignedDuration::from_secs(5);
 /// A DaemonSet whose canaries have not passed.
 pub struct Trial<'a> {
     pub desired: &'a Desired,
+    /// The template that stands meanwhile.
+    pub proven: Value,
     pub live: &'a Live,
     pub seen: &'a WorkloadPods,
     pub progress: &'a Progress<'a>,
@@ -32,6 +36,16 @@ impl Trial<'_> {
     /// Whether a pod that is made now is of the new template.
     pub fn is_open(&self) -> bool {
         self.live.mark(labels::CANARY).is_none()
+    }
+
+    /// Whether the new template gives a node a pod that has none, or takes one away. No budget holds that back.
+    pub fn changes_its_nodes(&self) -> bool {
+        let specs = [
+            self.proven.at("/spec"),
+            self.desired.manifest.body().at("/spec/template/spec"),
+        ];
+        let [was_for, is_for] = specs.map(placement::is_for);
+        self.seen.nodes.values().any(|it| was_for(it) != is_for(it))
     }
 
     /// `stopping` has the old pods that are to go now, and `passes` says that the canaries have passed.

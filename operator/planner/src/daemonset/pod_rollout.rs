@@ -134,8 +134,9 @@ fn roll(ctx: &Context, rollout: Rollout, seen: &WorkloadPods, read: Read) -> Fac
     let unpromoted = ctx.allows().verifies
         && ctx.spec.upgrade.nodes.promotion == Promotion::Manual
         && ctx.promoted() != Some(number);
-    let trial = template::proven(ctx, desired).map(|_| Trial {
+    let trial = template::proven(ctx, desired).map(|proven| Trial {
         desired,
+        proven,
         live,
         seen,
         progress: &progress,
@@ -144,7 +145,21 @@ fn roll(ctx: &Context, rollout: Rollout, seen: &WorkloadPods, read: Read) -> Fac
     let has_only_canaries =
         progress.old.is_empty() && progress.in_flight() + progress.missing_excused == 0;
     let may_pass = health.has_healthy_canaries && !awaits_others;
-    let passes = trial.is_some() && may_pass && (!unpromoted || has_only_canaries);
+    let promotion = unpromoted.then(|| Blocker::AwaitingPromotion {
+        key: key.clone(),
+        revision: number,
+    });
+    let gate =
+        trial
+            .as_ref()
+            .filter(|_| may_pass)
+            .and_then(|trial| match trial.changes_its_nodes() {
+                true => promotion
+                    .clone()
+                    .or(ctx.next_window().map(Blocker::OutsideWindow)),
+                false => promotion.clone().filter(|_| !has_only_canaries),
+            });
+    let passes = trial.is_some() && may_pass && gate.is_none();
     let mut begun = Begun::default();
     // Until the DaemonSet is OnDelete, its own controller is deleting pods too.
     let rolls = ours_to_roll && may_go_on && live.mark(labels::ROLLING).is_some();
@@ -196,10 +211,6 @@ fn roll(ctx: &Context, rollout: Rollout, seen: &WorkloadPods, read: Read) -> Fac
     }
 
     health.done &= obstacle.is_none();
-    let promotion = unpromoted.then(|| Blocker::AwaitingPromotion {
-        key: key.clone(),
-        revision: number,
-    });
     let mut waiting = progress.old.first().map(|old| match &promotion {
         _ if !ours_to_roll => Blocker::LeftToOwner {
             key: key.clone(),
@@ -215,7 +226,7 @@ fn roll(ctx: &Context, rollout: Rollout, seen: &WorkloadPods, read: Read) -> Fac
             ),
         ),
     });
-    if added::is_confined(live) {
+    if template::is_confined(live) {
         let has_passed = std::mem::take(&mut health.done) && may_pass && !progress.new.is_empty();
         waiting = waiting.or(Some(match promotion {
             _ if !has_passed => Blocker::waiting(key, "it is new, and keeps to its canaries"),
@@ -229,7 +240,7 @@ fn roll(ctx: &Context, rollout: Rollout, seen: &WorkloadPods, read: Read) -> Fac
         }));
     }
     // Nodes come and go while a promotion is awaited, and that must not start the time-out.
-    let waiting = waiting.filter(|_| !awaits_others);
+    let waiting = waiting.or(gate).filter(|_| !awaits_others);
     let awaited = waiting.clone().filter(|w| w.awaits_person() && !failed);
     health.blockers.extend(match failed {
         true => trouble,

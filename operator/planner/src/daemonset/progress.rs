@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use kube_core::{Selector, SelectorExt};
 use serde_json::Value;
 
-use super::{added, batch::Budget, template};
+use super::{batch::Budget, template};
 use crate::{
     Blocker,
     context::Context,
@@ -223,7 +223,7 @@ impl<'a> Progress<'a> {
             let canary_count = nodes
                 .canary
                 .map_or(unstated, |canary| canary.of(progress.total).max(1));
-            progress.canary_count = match added::is_confined(daemon_set) {
+            progress.canary_count = match template::is_confined(daemon_set) {
                 true => available,
                 false => canary_count.min(available),
             };

@@ -4,7 +4,7 @@
 use super::{added, pod_rollout, template, turn};
 use crate::{
     Fact, all,
-    context::Context,
+    context::{Context, Step},
     health::{Health, Read},
     model::{
         object::{Kind, Manifest},
@@ -37,6 +37,10 @@ pub fn keep_together(
     if all(behind.iter().map(|(it, _)| holds(it)))?.contains(&true) {
         for (daemon_set, health) in healthy {
             *health = pod_rollout::judge_with(ctx, goal, daemon_set, read, true)?;
+            health.step += Step::note(format!(
+                "{} goes no further until the other DaemonSets' canaries are healthy",
+                daemon_set.key
+            ));
         }
     }
     Ok(())

@@ -4,7 +4,7 @@
 //! The new template stands only while a canary's pod is being made. Under `OnDelete`, going to and fro restarts
 //! nothing.
 
-use holdfast_crds::CanaryRecord;
+use holdfast_crds::{CanaryRecord, Needed};
 use serde_json::Value;
 
 use super::handover;
@@ -36,7 +36,12 @@ pub fn record<'a>(ctx: &'a Context, desired: &Desired) -> Option<&'a CanaryRecor
     record.filter(|it| it.manifest == desired.origin())
 }
 
-/// The template of the last healthy revision, if this one differs and its canaries have not passed.
+/// Whether a node affinity keeps it to its canaries.
+pub fn is_confined(daemon_set: &Live) -> bool {
+    daemon_set.mark(labels::CONFINED).is_some()
+}
+
+/// The template of the last healthy revision, or of a later one that has added it, if this one differs and its canaries have not passed.
 pub fn proven(ctx: &Context, desired: &Desired) -> Option<Value> {
     let manifest = &desired.manifest;
     let is_rolled = manifest.key.class() == Kind::DaemonSet
@@ -46,8 +51,17 @@ pub fn proven(ctx: &Context, desired: &Desired) -> Option<Value> {
         return None;
     }
     let (current, goal) = (ctx.current()?, ctx.goal()?);
-    let before = handover::counterpart(&current, &goal, manifest)?;
-    let mut template = ctx.desired(&current, before).template();
+    if ctx.live(&manifest.key).is_some_and(|it| is_confined(&it)) {
+        return None;
+    }
+    let number = ctx.status.ledger.checks.proven_in.get(&manifest.key.path());
+    let later = ctx
+        .needed(Needed::Whole)
+        .find(|(it, _)| Some(&it.number) == number);
+    let revision = later.map_or(&current, |(_, it)| it);
+    let mut template = ctx
+        .desired(revision, handover::counterpart(revision, &goal, manifest)?)
+        .template();
     for (key, value) in handover::selected_labels(manifest, manifest) {
         let pointer = json::label(&key);
         match value {

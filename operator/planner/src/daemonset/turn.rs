@@ -76,7 +76,7 @@ pub fn turn(ctx: &Context, goal: &Revision, mut desired: Desired) -> Fact<Turn> 
         }
         desired.rolling = Strategy::of(desired.manifest.body()) != Strategy::OnDelete
             && (!desired.is_origin_of(&live)
-                || added::is_confined(&live)
+                || template::is_confined(&live)
                 || has_old_pods(ctx, goal, &live)?);
         return Ok(Turn::Apply(desired));
     }

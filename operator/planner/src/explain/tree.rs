@@ -1,5 +1,7 @@
 //! The health of each object of an Installation, for a person to read. It judges as the operator does.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use crate::{
@@ -60,7 +62,12 @@ pub fn tree(world: &World) -> Fact<Vec<ObjectStatus>> {
 
     let mut manifests: Vec<_> = goal.manifests().collect();
     manifests.sort_by_key(|manifest| Stage::of(manifest.key.class()));
-    let mut objects = all(manifests.into_iter().map(|it| wanted(ctx, &goal, it)))?;
+    let workloads = goal.workloads().map(|it| &it.key);
+    let mut healths =
+        BTreeMap::from_iter(workloads.zip(converge::judge_each(ctx, &goal, Read::Watched)?));
+    let mut objects = all(manifests
+        .into_iter()
+        .map(|it| wanted(ctx, &goal, it, healths.remove(&it.key))))?;
     for (manifest, step) in object::unhealthy(ctx, &goal)? {
         let name = manifest.map(|it| it.key.to_string());
         let shown = objects
@@ -102,14 +109,13 @@ fn dropped(ctx: &Context, goal: &Revision, live: &Live) -> Fact<ObjectStatus> {
     })
 }
 
-fn wanted(ctx: &Context, goal: &Revision, manifest: &Manifest) -> Fact<ObjectStatus> {
+fn wanted(
+    ctx: &Context,
+    goal: &Revision,
+    manifest: &Manifest,
+    judged: Option<Health>,
+) -> Fact<ObjectStatus> {
     let live = ctx.live(&manifest.key);
-    let judged = manifest
-        .key
-        .class()
-        .is_workload()
-        .then(|| converge::judge(ctx, goal, manifest, Read::Watched));
-    let judged = judged.transpose()?;
     let pods = live
         .as_ref()
         .map(|live| pod_statuses(ctx, live, judged.as_ref()))
@@ -154,6 +160,16 @@ pub fn health_of(
         .filter(|it| !ctx.spec.suspend || it.drain_state().is_none())
     {
         return Ok(held_up_by(blocker, &key.to_string()));
+    }
+    if let Some(note) = health
+        .as_ref()
+        .filter(|it| !it.done)
+        .and_then(|it| it.step.notes.first())
+    {
+        return Ok((
+            ObjectHealth::Waiting,
+            note.replacen(&key.to_string(), "it", 1),
+        ));
     }
     Ok(match &live.summary {
         _ if live.deleting => (ObjectHealth::Waiting, "it is being deleted".into()),

@@ -75,6 +75,17 @@ pub fn selector_of(spec: &Value) -> impl Fn(&Live) -> bool {
     }
 }
 
+/// Whether a node that is staying is to have a pod of a DaemonSet with this pod spec.
+pub fn is_for(spec: &Value) -> impl Fn(&Live) -> bool {
+    let is_selected = selector_of(spec);
+    move |live| {
+        is_selected(live)
+            && live
+                .node()
+                .is_some_and(|it| !it.leaving && untolerated(spec, it).is_none())
+    }
+}
+
 /// `Gt` and `Lt`, which label selectors do not have.
 fn is_in_range(requirement: &Value, labels: &BTreeMap<String, String>) -> bool {
     let value = labels

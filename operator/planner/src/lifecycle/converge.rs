@@ -172,11 +172,14 @@ fn prepare(ctx: &Context, goal: &Revision, stage: Stage, checks_images: bool) ->
     }
 }
 
-pub fn judge(ctx: &Context, goal: &Revision, workload: &Manifest, read: Read) -> Fact<Health> {
-    match workload.key.class() {
-        Kind::DaemonSet => daemonset::judge(ctx, goal, workload, read),
-        _ => kinds::judge(ctx, goal, workload, read),
-    }
+/// The health of each of the goal's workloads, in their order.
+pub fn judge_each(ctx: &Context, goal: &Revision, read: Read) -> Fact<Vec<Health>> {
+    let mut healths = all(goal.workloads().map(|it| match it.key.class() {
+        Kind::DaemonSet => daemonset::judge(ctx, goal, it, read),
+        _ => kinds::judge(ctx, goal, it, read),
+    }))?;
+    daemonset::keep_together(ctx, goal, read, &mut healths)?;
+    Ok(healths)
 }
 
 /// Whether a workload is written, and none of its new pods has turned Ready.
@@ -196,14 +199,10 @@ fn is_unready(ctx: &Context, goal: &Revision, workload: &Manifest, health: &Heal
 
 /// The health of all workloads together, whether one is unready, and the step that it calls for.
 fn judge_all(ctx: &Context, goal: &Revision) -> Fact<(Health, bool, Step)> {
-    let judge_each = |read| {
-        let mut healths = all(goal.workloads().map(|it| judge(ctx, goal, it, read)))?;
-        daemonset::keep_together(ctx, goal, read, &mut healths).map(|()| healths)
-    };
-    let mut healths = judge_each(Read::Watched)?;
+    let mut healths = judge_each(ctx, goal, Read::Watched)?;
     // The soak may be the last step, and an upgrade that has ended is never rolled back.
     if ctx.soaks() && healths.iter().all(|health| health.done) {
-        healths = judge_each(Read::Afresh)?;
+        healths = judge_each(ctx, goal, Read::Afresh)?;
     }
     let mut daemon_sets = goal
         .workloads()

@@ -57,22 +57,31 @@ pub fn interrupted(
         .zip(found)
         .filter_map(|(live, old)| Some((&live.key, old?)));
     let found: BTreeMap<_, _> = found.collect();
-    if found.is_empty() {
+    // A DaemonSet that the rollout has added has no old pods to show that.
+    let added = Vec::from_iter(
+        rolled
+            .iter()
+            .filter(|it| it.mark(labels::CONFINED).is_some()),
+    );
+    if found.is_empty() && added.is_empty() {
         return Ok(None);
     }
 
     let made_them = |revision: &Revision| {
-        found.iter().all(|(key, old)| {
-            let desired = revision
-                .objects
-                .get(key)
-                .map(|it| ctx.desired(revision, it));
-            desired.is_some_and(|desired| {
-                let template = desired.body().at("/spec/template").clone();
-                config_mark(&template) == config_mark(&old.template)
-                    && fields::is_within(&template, &old.template)
+        added
+            .iter()
+            .all(|it| !revision.objects.contains_key(&it.key))
+            && found.iter().all(|(key, old)| {
+                let desired = revision
+                    .objects
+                    .get(key)
+                    .map(|it| ctx.desired(revision, it));
+                desired.is_some_and(|desired| {
+                    let template = desired.body().at("/spec/template").clone();
+                    config_mark(&template) == config_mark(&old.template)
+                        && fields::is_within(&template, &old.template)
+                })
             })
-        })
     };
     let stored = ctx.facts.stored_revisions()?;
     let previous = match stored
@@ -82,7 +91,11 @@ pub fn interrupted(
         Some(stored) => Revision::clone(stored),
         None => rebuilt(ctx, wanted, adopted, &found)?,
     };
-    let since = found.values().filter_map(|old| old.since).min();
+    let since = found
+        .values()
+        .filter_map(|old| old.since)
+        .chain(added.iter().filter_map(|it| it.applied))
+        .min();
     Ok(Some(Interrupted { previous, since }))
 }
 

@@ -212,3 +212,139 @@ fn p3_no_daemon_set_goes_past_its_canaries_before_another_has_reached_a_node() {
     world.assert_state("Ready", "Installed");
     assert_eq!(world.tags("agent"), ["v2"; 3]);
 }
+
+fn on_pool(release: Release, pool: &str) -> Release {
+    release.set(
+        ADDED,
+        "/spec/template/spec/nodeSelector",
+        json!({"pool": pool}),
+    )
+}
+
+#[test]
+fn p3_one_that_was_for_no_node_has_canaries_when_it_gets_some() {
+    let mistyped = || on_pool(with_proxy("v1"), "mistyped");
+    for is_in_mid_rollout in [false, true] {
+        for (tag, reason, reached) in [("bad", "RolledBack", 1), ("v2", "Installed", 3)] {
+            let mut world = World::running(3, &if is_in_mid_rollout { v1() } else { mistyped() });
+            if is_in_mid_rollout {
+                world.release_with(
+                    &mistyped().tagged(AGENT, "v2"),
+                    json!({"nodes": {"promotion": "Manual"}}),
+                );
+                world.run_until_reason("AwaitingPromotion");
+                world.run(60);
+            }
+            world.pods("proxy bad", Pods::CrashAfter(3));
+            world.release_with(&with_proxy(tag), json!({}));
+            world.settle();
+            assert_eq!(
+                (world.reason(), world.reached(&format!("proxy:{tag}")).len()),
+                (reason, reached)
+            );
+        }
+    }
+}
+
+#[test]
+fn p3_new_nodes_wait_for_a_promotion_though_the_canaries_are_all_of_the_old_ones() {
+    for (next, nodes) in [(with_proxy("v2"), 3), (on_pool(with_proxy("v2"), "b"), 2)] {
+        let mut world = World::new(3);
+        for (node, pool) in [("n1", "a"), ("n2", "b"), ("n3", "b")] {
+            world.label_node(node, "pool", pool);
+        }
+        world.upgrade(&on_pool(with_proxy("v1"), "a"));
+        world.release_with(&next, json!({"nodes": {"promotion": "Manual"}}));
+        world.settle();
+        assert_eq!(
+            (world.reason(), world.reached("proxy:v2")),
+            ("AwaitingPromotion", vec!["n1"])
+        );
+        world.promote();
+        world.settle();
+        assert_eq!(
+            (world.reason(), world.tags("proxy").len()),
+            ("Installed", nodes)
+        );
+    }
+}
+
+#[test]
+fn p3_new_nodes_wait_for_a_window() {
+    let mut world = World::new(2);
+    world.label_node("n1", "pool", "a");
+    world.upgrade(&on_pool(with_proxy("v1"), "a"));
+    let upgrade = json!({"nodes": {"soak": "2h"}, "windows": [{"from": "00:00", "to": "01:00"}]});
+    world.release_with(&with_proxy("v2"), upgrade);
+    world.run(4 * 3600);
+    assert_eq!(
+        (world.reason(), world.reached("proxy:v2")),
+        ("AwaitingWindow", vec!["n1"])
+    );
+    world.run(86_400);
+    world.assert_state("Ready", "Installed");
+    assert_eq!(world.tags("proxy"), ["v2"; 2]);
+}
+
+#[test]
+fn p3_once_it_has_passed_its_template_is_the_proven_one_for_the_rest_of_the_rollout() {
+    let release = |tag| with_proxy(tag).tagged(AGENT, "v2");
+    let mut world = World::running(3, &v1());
+    world.release_with(&release("v1"), json!({"nodes": {"drain": "Wait"}}));
+    world.settle();
+    world.assert_says(&["DaemonSet csi/proxy goes no further until"]);
+    let shown = world
+        .tree()
+        .into_iter()
+        .find(|it| it.object == ADDED)
+        .unwrap();
+    assert!(
+        shown.message.starts_with("it goes no further"),
+        "{}",
+        shown.message
+    );
+
+    world.patch("Node n1", json!({"spec": {"unschedulable": true}}));
+    world.settle();
+    assert_eq!(world.tags("proxy"), ["v1"; 3]);
+    world.patch("Node n1", json!({"spec": {"unschedulable": null}}));
+    world.release(&release("v2"));
+    world.settle();
+    world.delete("Pod csi/proxy-v1-n3");
+    world.add_node("n4");
+    world.settle();
+    assert_eq!(world.reached("proxy:v1"), ["n1", "n2", "n3", "n4", "n3"]);
+    // A pod that is not up yet has no users to wait for, and so its node may be the canary.
+    assert_eq!(world.reached("proxy:v2"), ["n3"]);
+}
+
+#[test]
+fn p4_it_stays_on_its_canaries_when_its_installation_is_lost_or_renamed() {
+    let losses: [(&str, Change); 3] = [
+        ("status", World::lose_the_status),
+        ("restored", World::create_installation),
+        ("renamed", |world| {
+            let labels =
+                json!({"holdfast.dev/installation": "old", "holdfast.dev/applied": "other"});
+            world.patch(ADDED, json!({"metadata": {"labels": labels}}));
+            world.create_installation();
+            world.set_spec(json!({"adopt": "Unowned"}));
+        }),
+    ];
+    for (name, lose) in losses {
+        for (pods, reason) in [
+            (Pods::Run, "AwaitingPromotion"),
+            (Pods::Crash, "RolledBack"),
+        ] {
+            let mut world = awaiting_promotion();
+            lose(&mut world);
+            world.restart_operator();
+            world.pods("proxy", pods);
+            world.release_with(&with_proxy("v1"), json!({"nodes": {"promotion": "Manual"}}));
+            world.settle();
+            let mut reached = world.reached("proxy:v1");
+            reached.dedup();
+            assert_eq!((world.reason(), reached), (reason, vec!["n1"]), "{name}");
+        }
+    }
+}
