@@ -98,6 +98,20 @@ impl World {
         }
     }
 
+    /// Delete hooks wait for a person while a user has an object of the add-on's CRD.
+    pub fn agree_to_delete_hooks(&mut self) {
+        let stored = self.store.get(&installation()).unwrap_or_default();
+        if stored
+            .items("/status/conditions")
+            .iter()
+            .any(|it| it.text("/message").contains("delete hooks may destroy"))
+        {
+            self.tell("Retry");
+            let patch = json!({"metadata": {"annotations": {labels::RETRY: "agreed"}}});
+            self.user_patches(&installation(), &patch);
+        }
+    }
+
     fn user_patches(&mut self, key: &ObjectKey, patch: &Value) {
         let manager = "user".into();
         self.by_others(|store| drop(store.write(&Verb::Merge { manager }, key, patch, false)));

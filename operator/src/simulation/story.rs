@@ -222,6 +222,7 @@ impl Story {
             sleep(GLANCE).await;
             let mut world = self.world.lock();
             world.judge.after_time()?;
+            world.agree_to_delete_hooks();
             if activity(&world) != last.0 {
                 last = (activity(&world), clock::now());
             }

@@ -14,9 +14,9 @@ use super::{
     rules::{Answer, Verb, refusal},
     store::{FIRST_VERSION, Store},
 };
-use crate::simulation::add_on::NAMESPACE;
+use crate::simulation::add_on::{CUSTOM_KIND, NAMESPACE};
 
-const KINDS: [(&str, &[&str]); 10] = [
+const KINDS: [(&str, &[&str]); 11] = [
     (
         "v1",
         &[
@@ -53,6 +53,7 @@ const KINDS: [(&str, &[&str]); 10] = [
     ("apiextensions.k8s.io/v1", &["CustomResourceDefinition"]),
     ("authorization.k8s.io/v1", &["SelfSubjectAccessReview"]),
     ("batch/v1", &["Job"]),
+    (CUSTOM_KIND.0, &[CUSTOM_KIND.1]),
     ("holdfast.dev/v1", &["Installation"]),
     ("rbac.authorization.k8s.io/v1", &["Role", "RoleBinding"]),
     ("storage.k8s.io/v1", &["CSIDriver", "CSINode"]),
