@@ -56,7 +56,10 @@ impl Trial<'_> {
             record.hash = self.seen.hash.clone().unwrap_or_default();
         }
         // The templates differ only in what Kubernetes fills in, as after an adoption.
-        let is_the_same = known.is_none() && progress.old.is_empty() && progress.in_flight() == 0;
+        let is_the_same = known.is_none()
+            && progress.old.is_empty()
+            && progress.in_flight() == 0
+            && !self.changes_its_nodes();
         record.passed = ctx.allows().advances && (passes || is_the_same);
         record
             .nodes

@@ -15,6 +15,7 @@ use crate::{
         object::{Kind, Manifest, ObjectKey, json::Json, references},
         observed::Taint,
         revision::Revision,
+        warning,
     },
 };
 
@@ -69,6 +70,34 @@ fn matches_no_node(
     }))
 }
 
+/// Names the nodes that a release leaves out on purpose. Their pods go at once, whatever the budget and the drain.
+pub fn warnings(ctx: &Context, base: &Revision, next: &Revision) -> Fact<Vec<String>> {
+    let warnings = all(next.daemon_sets().map(|daemon_set| {
+        let Some((before, after)) = moved(base, next, daemon_set) else {
+            return Ok(None);
+        };
+        let (was_for, is_selected) = (placement::is_for(before), placement::selector_of(after));
+        let nodes = ctx.facts.watch(&ListWatch::all(Kind::Node))?;
+        let mut left = nodes.values().filter(|it| was_for(it) && !is_selected(it));
+        Ok(left.next().map(|first| {
+            warning::from_preflight(format_args!(
+                "{}: the release leaves out node {}{}, whose pod goes for good, with no drain",
+                daemon_set.key,
+                first.key.name,
+                and_more(left.count())
+            ))
+        }))
+    }))?;
+    Ok(warnings.into_iter().flatten().collect())
+}
+
+fn and_more(count: usize) -> String {
+    match count {
+        0 => String::new(),
+        count => format!(" and {count} more"),
+    }
+}
+
 /// Says which nodes would lose their pod, though the new manifest still selects them.
 pub fn uncovered(
     ctx: &Context,
@@ -89,10 +118,7 @@ pub fn uncovered(
         Some((&live.key.name, taint))
     });
     Ok(lost.next().map(|(node, Taint { key, effect, .. })| {
-        let more = match lost.count() {
-            0 => String::new(),
-            count => format!(" and {count} more"),
-        };
+        let more = and_more(lost.count());
         format!(
             "node {node}{more} would have no agent, as the release has no toleration for the taint \
              {key}:{effect}; add one, or leave such nodes out with a nodeSelector or node affinity"

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Blocker, Fact, Write,
-    context::Context,
+    context::{Context, Step},
     health::{self, Health, PodState, Read, WorkloadPod, WorkloadPods},
     model::{
         desired::Desired,
@@ -227,6 +227,9 @@ fn roll(ctx: &Context, rollout: Rollout, seen: &WorkloadPods, read: Read) -> Fac
         ),
     });
     if template::is_confined(live) {
+        if !progress.old.is_empty() {
+            health.step += Step::note(format!("{key} is new, and runs only on its canaries"));
+        }
         let has_passed = std::mem::take(&mut health.done) && may_pass && !progress.new.is_empty();
         waiting = waiting.or(Some(match promotion {
             _ if !has_passed => Blocker::waiting(key, "it is new, and keeps to its canaries"),

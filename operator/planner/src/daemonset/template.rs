@@ -114,7 +114,9 @@ fn for_canaries(mut desired: Desired, proven: &Value) -> Desired {
         .iter()
         .filter(|it| !tolerations.contains(it));
     tolerations.extend(Vec::from_iter(dropped.cloned()));
-    template.set("/spec/tolerations", tolerations);
+    if !tolerations.is_empty() {
+        template.set("/spec/tolerations", tolerations);
+    }
     desired.with_template(template)
 }
 

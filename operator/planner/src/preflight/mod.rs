@@ -217,9 +217,12 @@ pub fn check(ctx: &Context, wanted: &Revision) -> Fact<Report> {
                     .into_iter()
                     .chain(nodes::findings(ctx, base, &report.revision)?),
             );
-        report
-            .warnings
-            .extend(doubts.into_iter().chain(nodes::warning(ctx)?));
+        report.warnings.extend(
+            doubts
+                .into_iter()
+                .chain(nodes::warning(ctx)?)
+                .chain(coverage::warnings(ctx, base, wanted)?),
+        );
     }
     Ok(report)
 }

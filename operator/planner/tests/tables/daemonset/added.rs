@@ -213,6 +213,14 @@ fn p3_no_daemon_set_goes_past_its_canaries_before_another_has_reached_a_node() {
     assert_eq!(world.tags("agent"), ["v2"; 3]);
 }
 
+fn two_pools() -> World {
+    let mut world = World::new(3);
+    for (node, pool) in [("n1", "a"), ("n2", "b"), ("n3", "b")] {
+        world.label_node(node, "pool", pool);
+    }
+    world
+}
+
 fn on_pool(release: Release, pool: &str) -> Release {
     release.set(
         ADDED,
@@ -249,10 +257,7 @@ fn p3_one_that_was_for_no_node_has_canaries_when_it_gets_some() {
 #[test]
 fn p3_new_nodes_wait_for_a_promotion_though_the_canaries_are_all_of_the_old_ones() {
     for (next, nodes) in [(with_proxy("v2"), 3), (on_pool(with_proxy("v2"), "b"), 2)] {
-        let mut world = World::new(3);
-        for (node, pool) in [("n1", "a"), ("n2", "b"), ("n3", "b")] {
-            world.label_node(node, "pool", pool);
-        }
+        let mut world = two_pools();
         world.upgrade(&on_pool(with_proxy("v1"), "a"));
         world.release_with(&next, json!({"nodes": {"promotion": "Manual"}}));
         world.settle();
@@ -267,6 +272,49 @@ fn p3_new_nodes_wait_for_a_promotion_though_the_canaries_are_all_of_the_old_ones
             ("Installed", nodes)
         );
     }
+}
+
+#[test]
+fn p3_a_selector_that_changes_by_itself_waits_for_a_promotion_and_names_the_nodes_it_leaves() {
+    let (everywhere, pool) = (|| with_proxy("v1"), |name| on_pool(with_proxy("v1"), name));
+    for (first, next, left, nodes) in [
+        (everywhere(), pool("a"), Some("node n2 and 1 more,"), 1),
+        (pool("a"), pool("b"), Some("node n1,"), 2),
+        (pool("a"), everywhere(), None, 3),
+    ] {
+        let mut world = two_pools();
+        world.upgrade(&first);
+        let pods = world.uids("proxy");
+        world.release_with(&next, json!({"nodes": {"promotion": "Manual"}}));
+        world.settle();
+        assert_eq!(
+            (world.reason(), world.uids("proxy")),
+            ("AwaitingPromotion", pods)
+        );
+        let warning = world.status().at("/warnings/0").as_str();
+        assert_eq!(warning.is_some(), left.is_some(), "{warning:?}");
+        assert!(
+            warning.zip(left).is_none_or(|(it, left)| it.contains(left)),
+            "{warning:?}"
+        );
+        world.promote();
+        world.settle();
+        assert_eq!(
+            (world.reason(), world.tags("proxy").len()),
+            ("Installed", nodes)
+        );
+    }
+}
+
+#[test]
+fn p8_ready_says_that_it_is_still_on_its_canaries_while_their_drain_is_left_to_others() {
+    let mut world = awaiting_promotion();
+    world.release_with(
+        &with_proxy("v2"),
+        json!({"nodes": {"drain": "Wait", "promotion": "Manual"}}),
+    );
+    world.settle();
+    world.assert_says(&["DaemonSet csi/proxy is new, and runs only on its canaries"]);
 }
 
 #[test]
