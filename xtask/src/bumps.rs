@@ -1,5 +1,5 @@
 //! `cargo xtask bumps`: Trident is upgraded by a bump of its operator's image, again and again, under Holdfast and
-//! under trident-operator. docs/benchmarks.md has the method.
+//! under trident-operator. docs/accidents.md has the method.
 
 use std::time::{Duration, Instant};
 

@@ -1,5 +1,5 @@
 //! `cargo xtask compare`: the same accidents with Holdfast, Helm and kubectl, on three real kubelets.
-//! docs/benchmarks.md has the method.
+//! docs/accidents.md has the method.
 
 mod accidents;
 mod installer;
