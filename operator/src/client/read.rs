@@ -68,7 +68,7 @@ pub async fn select(
     Ok(request.query("labelSelector", &list_watch.labels))
 }
 
-/// Of now, and in pages, each of which is summarised before the next is read.
+/// A consistent list. It comes in pages, each of which is summarised before the next is read.
 pub async fn list(
     api: &Api,
     discovery: &Discovery,

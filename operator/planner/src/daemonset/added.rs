@@ -61,8 +61,8 @@ pub fn turn(ctx: &Context, goal: &Revision, desired: &Desired) -> Fact<Option<Tu
         manifest.pod_spec().unwrap_or(&Value::Null),
     );
     let is_for = placement::is_for(spec);
-    let fits = |live: &&Live| is_for(live);
-    let fitting = Vec::from_iter(nodes.values().map(|it| &**it).filter(fits));
+
+    let fitting = Vec::from_iter(nodes.values().map(|it| &**it).filter(|it| is_for(it)));
     // A canary that has gone down is not replaced, as the agent may be the cause.
     if let Some(record) =
         record.filter(|it| fitting.iter().any(|node| it.nodes.contains(&node.key.name)))

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{progress::Progress, template};
 use crate::{
-    Write,
+    Blocker, Write,
     context::{Context, Step, Update},
     health::{WorkloadPod, WorkloadPods, placement},
     model::{
@@ -39,13 +39,25 @@ impl Trial<'_> {
     }
 
     /// Whether the new template gives a node a pod that has none, or takes one away. No budget holds that back.
-    pub fn changes_its_nodes(&self) -> bool {
+    fn changes_its_nodes(&self) -> bool {
         let specs = [
             self.proven.at("/spec"),
             self.desired.manifest.body().at("/spec/template/spec"),
         ];
         let [was_for, is_for] = specs.map(placement::is_for);
         self.seen.nodes.values().any(|it| was_for(it) != is_for(it))
+    }
+
+    /// What canaries that are healthy still wait for. `promotion` is the one that has yet to be given.
+    pub fn awaits(&self, ctx: &Context, promotion: Option<Blocker>) -> Option<Blocker> {
+        if self.changes_its_nodes() {
+            return promotion.or(ctx.next_window().map(Blocker::OutsideWindow));
+        }
+        // A node whose old pod someone has just deleted is about to get another.
+        let progress = self.progress;
+        let has_only_canaries =
+            progress.old.is_empty() && progress.in_flight() + progress.missing_excused == 0;
+        promotion.filter(|_| !has_only_canaries)
     }
 
     /// `stopping` has the old pods that are to go now, and `passes` says that the canaries have passed.

@@ -58,7 +58,7 @@ pub fn judge_with(
                 ..Health::blocked(Blocker::waiting(&live.key, "its canaries have passed"))
             });
         }
-        let rollout = Rollout {
+        let daemon_set = DaemonSet {
             goal,
             manifest,
             desired: &desired,
@@ -66,17 +66,17 @@ pub fn judge_with(
             workload,
             awaits_others,
         };
-        let (health, ends_soak) = roll(ctx, rollout, &seen, read)?;
+        let (health, ends_soak) = roll(ctx, daemon_set, &seen, read)?;
         if !ends_soak {
             return Ok(health);
         }
         let seen = WorkloadPods::read(ctx, live, workload, Read::Afresh)?.unwrap_or(seen);
-        Ok(roll(ctx, rollout, &seen, Read::Afresh)?.0)
+        Ok(roll(ctx, daemon_set, &seen, Read::Afresh)?.0)
     })
 }
 
 #[derive(Clone, Copy)]
-struct Rollout<'a> {
+struct DaemonSet<'a> {
     goal: &'a Revision,
     manifest: &'a Manifest,
     desired: &'a Desired,
@@ -86,15 +86,20 @@ struct Rollout<'a> {
 }
 
 /// Also says whether that rests on a soak that the watch may not have seen out.
-fn roll(ctx: &Context, rollout: Rollout, seen: &WorkloadPods, read: Read) -> Fact<(Health, bool)> {
-    let Rollout {
+fn roll(
+    ctx: &Context,
+    daemon_set: DaemonSet,
+    seen: &WorkloadPods,
+    read: Read,
+) -> Fact<(Health, bool)> {
+    let DaemonSet {
         goal,
         manifest,
         desired,
         live,
         workload,
         awaits_others,
-    } = rollout;
+    } = daemon_set;
     let key = &live.key;
     let own = seen.made_by(live);
     let budget = Budget::of(ctx, manifest, workload.desired);
@@ -141,24 +146,15 @@ fn roll(ctx: &Context, rollout: Rollout, seen: &WorkloadPods, read: Read) -> Fac
         seen,
         progress: &progress,
     });
-    // A node whose old pod someone has just deleted is about to get another.
-    let has_only_canaries =
-        progress.old.is_empty() && progress.in_flight() + progress.missing_excused == 0;
     let may_pass = health.has_healthy_canaries && !awaits_others;
     let promotion = unpromoted.then(|| Blocker::AwaitingPromotion {
         key: key.clone(),
         revision: number,
     });
-    let gate =
-        trial
-            .as_ref()
-            .filter(|_| may_pass)
-            .and_then(|trial| match trial.changes_its_nodes() {
-                true => promotion
-                    .clone()
-                    .or(ctx.next_window().map(Blocker::OutsideWindow)),
-                false => promotion.clone().filter(|_| !has_only_canaries),
-            });
+    let gate = trial
+        .as_ref()
+        .filter(|_| may_pass)
+        .and_then(|it| it.awaits(ctx, promotion.clone()));
     let passes = trial.is_some() && may_pass && gate.is_none();
     let mut begun = Begun::default();
     // Until the DaemonSet is OnDelete, its own controller is deleting pods too.

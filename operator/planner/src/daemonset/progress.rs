@@ -59,7 +59,6 @@ pub struct Progress<'a> {
     pub changing: bool,
     /// The nodes that were unhealthy before the rollout, and that it does not wait for.
     pub excused: Vec<String>,
-
     /// In a rollback, how long a node may be without a healthy pod before the others go on.
     pub patience: SignedDuration,
 }

@@ -149,15 +149,11 @@ impl WorkloadPods {
             .values()
             .filter_map(|it| Some((it.key.name.as_str(), it.node()?)));
         let nodes = HashMap::<_, _>::from_iter(nodes);
-        let placed = |live| {
-            self.on(
-                nodes
-                    .get(Live::pod(Arc::as_ref(live))?.node.as_str())
-                    .copied(),
-                live,
-            )
-        };
-        let mut own = Vec::from_iter(self.pods.values().filter_map(placed));
+        let placed = self.pods.values().filter_map(|live| {
+            let node = nodes.get(live.pod()?.node.as_str());
+            self.on(node.copied(), live)
+        });
+        let mut own = Vec::from_iter(placed);
         own.retain(|pod| pod.summary.is_of(&workload.key));
         for pod in &mut own {
             // A pod of the workload that this one replaced is old, whatever its template.

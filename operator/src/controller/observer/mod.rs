@@ -204,7 +204,7 @@ impl Observer {
     /// Returns the other Installations that it looked at.
     pub fn release_unused(&mut self, is_rolling_out: bool) -> BTreeSet<String> {
         let mut last = std::mem::take(&mut self.last);
-        // A rollout needs these on and off, and they are long to list again.
+        // A rollout needs these on and off, and listing them again is costly.
         let of_nodes = [Kind::Node, Kind::CSINode].map(ListWatch::all);
         last.watches.extend(
             of_nodes
