@@ -73,7 +73,8 @@ pub fn warn_of_staying_users(ctx: &Context, agent: &Subject) -> Fact<Step> {
     }))
 }
 
-/// Those that are stopping count too, as they need the agent in order to unmount. A pod that was made after
+/// Those that are stopping count too, even once their containers have ended, as they need the agent in order to unmount.
+/// A pod that was made after
 /// `cordoned` tolerates the cordon, and would only come back.
 pub fn to_evict(
     ctx: &Context,
@@ -85,7 +86,7 @@ pub fn to_evict(
     // With no other node to go to, the operator would never come back to uncordon this one.
     let own = ctx.facts.own_pod();
     let leaving = all(pods.values().map(|live| {
-        let Some(pod) = live.pod().filter(|it| !it.finished) else {
+        let Some(pod) = live.pod().filter(|it| !it.finished || live.deleting) else {
             return Ok(None);
         };
         let stays = pod

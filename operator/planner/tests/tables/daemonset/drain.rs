@@ -357,3 +357,16 @@ fn the_preview_tells_of_the_drain() {
         ]
     );
 }
+
+#[test]
+fn p2_an_evicted_pod_keeps_its_agent_until_it_is_gone_though_its_containers_have_ended() {
+    let mut world = upgrading(json!({"drain": "Users"}));
+    world.pods("db", Pods::NeverStop);
+    world.run_until(|world| world.object("Pod csi/db-n1").live.deleting);
+    world.patch("Pod csi/db-n1", json!({"status": {"phase": "Succeeded"}}));
+    world.run(20);
+    assert_eq!(world.tags("agent"), ["v1"; 3]);
+    world.pods("db", Pods::Run);
+    world.settle();
+    assert_eq!(world.tags("agent"), ["v2"; 3]);
+}
