@@ -3,7 +3,7 @@
 use holdfast_crds::InstallationStatus;
 use serde_json::{Map, Value, json};
 
-const FIXTURES: [&str; 7] = [
+const FIXTURES: [&str; 8] = [
     include_str!("status-0.1.json"),
     include_str!("status-0.1-guards.json"),
     include_str!("status-0.1-sharing.json"),
@@ -11,6 +11,7 @@ const FIXTURES: [&str; 7] = [
     include_str!("status-0.1-checks.json"),
     include_str!("status-0.1-nodes.json"),
     include_str!("status-0.1-rollback.json"),
+    include_str!("status-0.1-added.json"),
 ];
 
 /// The fields of `value` that the apiserver would prune.

@@ -53,7 +53,11 @@ fn add(modules: &mut Crate, path: ModulePath, folder: &Path, items: &[Item]) -> 
     };
     for item in items {
         let (name, attributes) = declaration(item);
-        if attributes.iter().any(is_test_only) {
+        // A module with a `path` is borrowed from another target, and is read there.
+        if attributes
+            .iter()
+            .any(|it| is_test_only(it) || it.path().is_ident("path"))
+        {
             continue;
         }
         let Item::Mod(child) = item else {
