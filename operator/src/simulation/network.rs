@@ -99,7 +99,7 @@ pub fn connect(world: Shared, term: i64) -> kube::Client {
 }
 
 async fn exchange(world: Shared, term: i64, call: Call) -> io::Result<Response<Body>> {
-    let (fate, latency, heard) = {
+    let (fate, latency, (heard, announced)) = {
         let mut world = world.lock();
         let latency = Duration::from_millis(world.rng.u64(1..20));
         (world.fate_of(term, &call), latency, world.send(term, &call))
@@ -124,6 +124,7 @@ async fn exchange(world: Shared, term: i64, call: Call) -> io::Result<Response<B
             delay,
             given_up,
             heard,
+            announced,
         };
         let response = deliver(&model, sent, &arrival);
         (response, model.lock().store.version())

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use holdfast_planner::model::object::{Kind, json::Json};
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -29,6 +30,9 @@ const MOST_REQUESTS: usize = 5000;
 struct Knowledge {
     now: Heard,
     announced: Heard,
+    announced_at: Timestamp,
+    /// When it began to store the revision that its next status will name.
+    recording: Option<Timestamp>,
 }
 
 pub struct World {
@@ -145,13 +149,16 @@ impl World {
         }
     }
 
-    /// An operator sends a request. Returns what it knew when it decided to.
-    pub fn send(&mut self, term: i64, call: &Call) -> Heard {
+    /// An operator sends a request. Returns what it knew when it decided to, and when that was.
+    pub fn send(&mut self, term: i64, call: &Call) -> (Heard, Timestamp) {
         let knowledge = self.knowledge.entry(term).or_default();
         if call.writes_status() {
             knowledge.announced = knowledge.now.clone();
+            knowledge.announced_at = knowledge.recording.take().unwrap_or_else(clock::now);
+        } else if call.stores_a_revision() {
+            knowledge.recording = Some(clock::now());
         }
-        knowledge.announced.clone()
+        (knowledge.announced.clone(), knowledge.announced_at)
     }
 
     /// Carries out an operator's request.

@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use jiff::Timestamp;
+
 /// No request or watch event is later than this. It is well beyond the operator's time-out.
 pub const LATEST: Duration = Duration::from_secs(60);
 
@@ -16,4 +18,6 @@ pub struct Arrival {
     pub given_up: bool,
     /// What its sender had heard when it announced the request in the status.
     pub heard: Heard,
+    /// When it began to announce it.
+    pub announced: Timestamp,
 }

@@ -25,8 +25,6 @@ use crate::simulation::{
 
 /// A run begins at 08:00.
 pub const WINDOWS: [(&str, &str); 3] = [("08:00", "08:01"), ("08:03", "08:05"), ("08:07", "12:00")];
-/// A write follows the status that announces it, which may be as many seconds late as any request.
-const ANNOUNCING: i64 = 70;
 
 #[derive(Default)]
 pub struct Turns {
@@ -58,7 +56,7 @@ impl Turns {
             && stored.count("/status/target/number") > stored.count("/status/current/number");
         let is_closed = is_upgrade
             && !stored.at("/spec/upgrade/windows").is_null()
-            && !(0..=ANNOUNCING).any(|ago| is_open(sent - SignedDuration::from_secs(ago)));
+            && !is_open(arrival.announced);
         if is_closed
             && change.key == installation()
             && before.count("/status/target/number") < stored.count("/status/target/number")

@@ -152,6 +152,10 @@ impl Call {
         self.parameter("labelSelector") == labels::INSTALLATION
     }
 
+    pub fn stores_a_revision(&self) -> bool {
+        self.body["type"] == "holdfast.dev/revision"
+    }
+
     pub fn writes_status(&self) -> bool {
         self.subresource == "status"
     }
