@@ -6,6 +6,7 @@ use super::{cede, merge::Merge, placeholders};
 use crate::{
     Fact, FullObject, Write,
     context::{Context, former_owner},
+    daemonset::template,
     kinds::config,
     model::{
         desired::Desired,
@@ -140,7 +141,7 @@ pub fn as_running(
     // A DaemonSet that is still on its canaries is nothing to go back to.
     let found = adopted
         .iter()
-        .filter(|(_, object)| object.live.mark(labels::CONFINED).is_none())
+        .filter(|(_, object)| !template::is_confined(&object.live))
         .map(|(manifest, object)| as_installed(manifest, &object.body));
     let mut ignored = wanted.ignored.clone();
     ignored.extend(current.iter().flat_map(|current| current.ignored.clone()));

@@ -11,6 +11,7 @@ use crate::{
     Age, Fact, FullObject, ListWatch, all,
     apply::adopt,
     context::Context,
+    daemonset::template,
     health::WorkloadPods,
     kinds::config,
     model::{
@@ -58,11 +59,7 @@ pub fn interrupted(
         .filter_map(|(live, old)| Some((&live.key, old?)));
     let found: BTreeMap<_, _> = found.collect();
     // A DaemonSet that the rollout has added has no old pods to show that.
-    let added = Vec::from_iter(
-        rolled
-            .iter()
-            .filter(|it| it.mark(labels::CONFINED).is_some()),
-    );
+    let added = Vec::from_iter(rolled.iter().filter(|it| template::is_confined(it)));
     if found.is_empty() && added.is_empty() {
         return Ok(None);
     }

@@ -74,8 +74,7 @@ pub fn warn_of_staying_users(ctx: &Context, agent: &Subject) -> Fact<Step> {
 }
 
 /// Those that are stopping count too, even once their containers have ended, as they need the agent in order to unmount.
-/// A pod that was made after
-/// `cordoned` tolerates the cordon, and would only come back.
+/// A pod that was made after `cordoned` tolerates the cordon, and would only come back.
 pub fn to_evict(
     ctx: &Context,
     agent: &Subject,

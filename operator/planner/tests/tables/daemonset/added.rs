@@ -213,6 +213,16 @@ fn p3_no_daemon_set_goes_past_its_canaries_before_another_has_reached_a_node() {
     assert_eq!(world.tags("agent"), ["v2"; 3]);
 }
 
+#[track_caller]
+fn assert_promotion_spreads_to(world: &mut World, nodes: usize) {
+    world.promote();
+    world.settle();
+    assert_eq!(
+        (world.reason(), world.tags("proxy").len()),
+        ("Installed", nodes)
+    );
+}
+
 fn two_pools() -> World {
     let mut world = World::new(3);
     for (node, pool) in [("n1", "a"), ("n2", "b"), ("n3", "b")] {
@@ -265,12 +275,7 @@ fn p3_new_nodes_wait_for_a_promotion_though_the_canaries_are_all_of_the_old_ones
             (world.reason(), world.reached("proxy:v2")),
             ("AwaitingPromotion", vec!["n1"])
         );
-        world.promote();
-        world.settle();
-        assert_eq!(
-            (world.reason(), world.tags("proxy").len()),
-            ("Installed", nodes)
-        );
+        assert_promotion_spreads_to(&mut world, nodes);
     }
 }
 
@@ -297,12 +302,7 @@ fn p3_a_selector_that_changes_by_itself_waits_for_a_promotion_and_names_the_node
             warning.zip(left).is_none_or(|(it, left)| it.contains(left)),
             "{warning:?}"
         );
-        world.promote();
-        world.settle();
-        assert_eq!(
-            (world.reason(), world.tags("proxy").len()),
-            ("Installed", nodes)
-        );
+        assert_promotion_spreads_to(&mut world, nodes);
     }
 }
 
